@@ -1,0 +1,62 @@
+"""A logarithmic barrier, for optima that put a mean on the edge of its range."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxglm.pytree import select
+
+_PATIENCE = 8  # Steps that leave the range before the barrier is raised.
+_STAGES, _SHRINK = 6, 100
+
+
+class Barrier(NamedTuple):
+    """The term ``strength * sum(log |eta - edge|)`` in the objective. Most fits never raise it.
+
+    Attributes
+    ----------
+    stiffness
+        The strength used for the curvature. It lags by one step, which makes that step land on the
+        new optimum instead of overshooting the edge.
+    crowding
+        The sum of 1 / (eta - edge) ** 2 at the last stage's optimum. It grows from stage to stage
+        only if the barrier is all that keeps a mean from the edge.
+    holds
+        Whether the last stage has been reached, and a mean is on the edge.
+    """
+
+    strength: Array
+    stiffness: Array
+    crowding: Array
+    collisions: Array
+    stage: Array
+    holds: Array
+
+    @classmethod
+    def down(cls) -> "Barrier":
+        zero, count = jnp.zeros(()), jnp.zeros((), int)
+        return cls(zero, zero, zero, count, count, jnp.zeros((), bool))
+
+    @property
+    def shrinking(self) -> Array:
+        return (self.strength > 0) & ~self.holds
+
+    def collide(self, dispersion: Array) -> "Barrier":
+        """Count a step that left the range."""
+        strength = dispersion / _SHRINK
+        raised = self._replace(strength=strength, stiffness=strength)
+        return select(self.collisions == _PATIENCE, raised, self)._replace(
+            collisions=self.collisions + 1
+        )
+
+    def follow(self, decrement: Array, noise: Array, crowding: Array) -> tuple["Barrier", Array]:
+        """Move to the next stage if this one's optimum is reached, and say whether it was."""
+        reached = self.shrinking & (decrement <= jnp.maximum(self.strength / 100, noise))
+        # One more stage would bring a mean within rounding of the edge.
+        last = (self.stage == _STAGES) | ((self.stage > 0) & (noise > 1e-6 * self.strength))
+        holds = last & (crowding > 10 * self.crowding)
+        strength = jnp.where(last, self.strength * holds, self.strength / _SHRINK)
+        stiffness = jnp.where(last, strength, self.strength)
+        moved = Barrier(strength, stiffness, crowding, self.collisions, self.stage + 1, holds)
+        return select(reached, moved, self._replace(stiffness=self.strength)), reached

@@ -1,0 +1,97 @@
+"""The one walk over rows: a kernel's results are summed, or kept, block by block.
+
+Rows come in slabs. A slab has a fixed capacity and a count of the rows in it, so the number of rows
+is in no program's shape. Its blocks are small enough to stay in cache while a kernel works.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar, final
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxglm.core.design import Dense, Design
+from jaxglm.pytree import PyTree, static
+
+T = TypeVar("T")
+
+
+class Sweep(Protocol):
+    """Sums ``kernel(block, positions, *arguments)`` over all rows, wherever they are."""
+
+    def __call__(self, kernel: Callable[..., T], /, *arguments: Any) -> T: ...
+
+
+class Window(PyTree):
+    """One array's share of a slab."""
+
+    def take(self, row: Array, size: int) -> Array | Design:
+        raise NotImplementedError
+
+
+@final
+class RowMajor(Window):
+    """Rows of the given shape, laid end to end in `values` from index `start`."""
+
+    values: ArrayLike
+    start: ArrayLike
+    shape: tuple[int, ...] = static()
+
+    def take(self, row: Array, size: int) -> Array | Design:
+        width = math.prod(self.shape)
+        flat = lax.dynamic_slice_in_dim(self.values, self.start + row * width, size * width)
+        return Dense(flat.reshape(size, width)) if self.shape else flat
+
+
+@final
+class ColumnMajor(Window):
+    """A matrix stored as its transpose."""
+
+    columns: ArrayLike
+
+    def take(self, row: Array, size: int) -> Design:
+        return Dense(lax.dynamic_slice_in_dim(self.columns, row, size, axis=1).T)
+
+
+@final
+class Slab(PyTree):
+    """The rows from `first` to `first + count`, padded with valid values to a whole block.
+
+    `windows` is a named tuple of `Window` or None. A kernel gets a block of the same type, and the
+    position of each of its rows in the whole data, which is -1 for padding.
+    """
+
+    windows: Any
+    first: ArrayLike
+    count: ArrayLike
+    capacity: int = static()
+    block_size: int = static()
+
+    def total(self, kernel: Callable[..., T], /, *arguments: Any) -> T:
+        """Sum the kernel's results."""
+        return self.sweep(lambda *block: (kernel(*block, *arguments), None))[0]
+
+    def sweep(self, kernel: Callable[..., tuple[T, Any]], /, *arguments: Any) -> tuple[T, Any]:
+        """Apply a kernel that returns sums and per-row values. Add the first, join the second."""
+        size = self.block_size
+
+        @jax.jit  # So that finding the results' shapes does not trace the kernel a second time.
+        def apply(row: Array) -> tuple[T, Any]:
+            block = self.windows._make(w and w.take(row, size) for w in self.windows)
+            rows = row + jnp.arange(size)
+            return kernel(block, jnp.where(rows < self.count, self.first + rows, -1), *arguments)
+
+        def visit(carry: tuple[Array, T, Any]) -> tuple[Array, T, Any]:
+            row, sums, joined = carry
+            terms, values = apply(row)
+            place = lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, row, 0)  # noqa: E731
+            return row + size, jax.tree.map(jnp.add, sums, terms), jax.tree.map(place, joined, values)
+
+        start = jnp.zeros((), int)
+        terms, values = apply.eval_shape(start)
+        sums = jax.tree.map(jnp.zeros_like, terms)
+        joined = jax.tree.map(lambda v: jnp.zeros((self.capacity, *v.shape[1:]), v.dtype), values)
+        return lax.while_loop(lambda carry: carry[0] < self.count, visit, (start, sums, joined))[1:]

@@ -1,0 +1,171 @@
+"""The row kernel of a fit: what one sweep measures at a trial point."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.polynomial import legendre
+
+from jaxglm.core import residuals
+from jaxglm.core.barrier import Barrier
+from jaxglm.core.basis import Basis
+from jaxglm.core.observations import Observations, fingerprint
+from jaxglm.families import Family
+from jaxglm.families.scaled import Scaled
+
+
+def _radau(order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a rule on (0, 1] that has a node at 1.
+
+    A score is large where a step begins and turns negative if it overshoots, sometimes abruptly.
+    Leaving out the beginning and taking in the end errs towards rejecting the step.
+    """
+    nodes = (legendre.Legendre.basis(order) - legendre.Legendre.basis(order - 1)).roots().real
+    return (nodes + 1) / 2, np.linalg.inv(legendre.legvander(nodes, order - 1))[0]
+
+
+_NODES, _WEIGHTS = _radau(4)
+
+
+class Trial(NamedTuple):
+    """A point to measure, and what to measure there.
+
+    The point is ``eta = X coef + (1 - shift) offset + shift anchor``. A fit starts at shift = 1 and
+    coef = 0, where every eta is the anchor and so is valid, and moves to shift = 0 as soon as it can.
+
+    Attributes
+    ----------
+    step
+        The change in coef that led here, if it is to be judged; otherwise zero.
+    expected
+        Measure the expected information instead of the observed.
+    closing
+        Measure also what is needed only at the optimum.
+    """
+
+    coef: Array
+    shift: Array
+    anchor: Array
+    step: Array
+    basis: Basis
+    barrier: Barrier
+    expected: Array
+    closing: Array
+
+
+class Sums(NamedTuple):
+    """The scalar sums over rows.
+
+    Attributes
+    ----------
+    count
+        Observations of positive weight.
+    outside
+        Rows whose mean is out of range.
+    squared_score, information
+        Their ratio estimates the dispersion, but unlike Pearson's ignores rows far in a tail.
+    magnitude
+        The weighted squares of the terms other than X coef whose rounding blurs eta.
+    crowding
+        See `Barrier`.
+    """
+
+    count: Array
+    outside: Array
+    pearson: Array
+    squared_score: Array
+    information: Array
+    magnitude: Array
+    crowding: Array
+
+
+class Totals(NamedTuple):
+    """One sweep's results.
+
+    Attributes
+    ----------
+    gram, lengths
+        See `Basis.measure`.
+    gain
+        The rise in quasi-likelihood over the step: the score, integrated along it. This is finite
+        and free of cancellation even where the deviance is not.
+    moving
+        Rows whose information the step changed markedly.
+    """
+
+    score: Array
+    gram: Array
+    lengths: Array
+    sums: Sums
+    gain: Array
+    moving: Array
+    deviance: Array
+    fingerprint: Array
+
+
+def measure(block: Observations, positions: Array, family: Family, trial: Trial) -> Totals:
+    weights, offset = block.total_weights(positions), block.offsets()
+    used, y, variance, edges = weights > 0, block.y, family.variance, family.edges()
+    eta = block.X.times(trial.coef) + (1 - trial.shift) * offset + trial.shift * trial.anchor
+
+    def weighted(values: Array) -> Array:
+        return jnp.where(used, weights * values, 0)
+
+    def repulsion(eta: Array, power: int) -> Array:
+        return jnp.where(used, sum((eta - edge) ** -power for edge in edges), 0)
+
+    def information_at(eta: Array) -> Array:
+        return weighted(variance.information(family.mean(eta)).value)
+
+    def objective_slope(eta: Array) -> Array:
+        return weighted(family.score(y, eta)) + trial.barrier.strength * repulsion(eta, 1)
+
+    mean = family.mean(eta)
+    score, slope = jax.jvp(lambda eta: weighted(family.score(y, eta)), (eta,), (jnp.ones_like(eta),))
+    information, crowding = information_at(eta), repulsion(eta, 2)
+    pull = score + trial.barrier.strength * repulsion(eta, 1)
+    curvature = jnp.where(trial.expected, information, -slope) + trial.barrier.stiffness * crowding
+    # Until the shift is gone the aim is only to lose it, moving least the rows nearest an edge.
+    resistance = weighted(crowding if edges else 1)
+    curvature = jnp.where(trial.shift > 0, resistance, curvature)
+    pull = jnp.where(trial.shift > 0, resistance * trial.shift * (trial.anchor - offset), pull)
+
+    inside = information >= 0
+    for edge in edges:
+        inside &= jnp.where(trial.anchor > edge, eta > edge, eta < edge)
+    precision, gap, room = Scaled() / variance(mean), mean.gap(y), mean.room()
+    sums = Sums(
+        count=block.copies(positions),
+        outside=used & ~inside,
+        pearson=weighted((gap * precision * gap).value),
+        squared_score=score**2 / jnp.maximum(block.copies(positions), 1),
+        information=information,
+        magnitude=weighted((room * precision * room).value) + jnp.abs(curvature) * offset**2,
+        crowding=crowding,
+    )
+
+    def judge() -> tuple[Array, Array]:
+        step = block.X.times(trial.step)
+        slopes = jax.vmap(objective_slope)(eta[None] - jnp.outer(1 - _NODES, step))
+        before = information_at(eta - step)
+        moving = jnp.abs(information - before) > 0.25 * before + 1e-280
+        return _WEIGHTS @ slopes @ jnp.where(used, step, 0), moving.sum(dtype=float)
+
+    def close() -> tuple[Array, Array]:
+        return deviance(block, positions, family, eta), fingerprint(block, positions)
+
+    zero = jnp.zeros(())
+    return Totals(
+        block.X.transpose_times(pull),
+        *trial.basis.measure(block.X, curvature),
+        Sums(*jnp.stack(sums).sum(axis=1)),
+        *lax.cond(trial.step.any(), judge, lambda: (zero, zero)),
+        *lax.cond(trial.closing, close, lambda: (zero, jnp.zeros(len(block), jnp.uint64))),
+    )
+
+
+def deviance(block: Observations, positions: Array, family: Family, eta: Array) -> Array:
+    weights = block.total_weights(positions)
+    return (residuals.deviance(family, block.y, family.mean(eta), weights) ** 2).sum()

@@ -1,0 +1,3 @@
+"""Users' arrays become checked slabs of rows."""
+
+__all__: list[str] = []

@@ -1,0 +1,144 @@
+"""Conversion and checking of the arrays that users pass."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxglm.core.observations import Observations
+from jaxglm.errors import InputError
+from jaxglm.families import Family
+
+_CHUNK_VALUES = 2**20
+
+
+def observations(
+    X: Any, y: Any, family: Family, weights: Any, frequencies: Any, offset: Any, exposure: Any
+) -> Observations:
+    """Check everything but X's values, which the first sweep checks at no cost."""
+    X = as_numbers(X, "X")
+    X = X[:, None] if X.ndim == 1 else X
+    if X.ndim != 2:
+        raise InputError(f"X must be a matrix with a row per observation, but has shape {X.shape}.")
+    if X.size == 0:
+        missing = "rows" if len(X) == 0 else "columns"
+        raise InputError(f"X has no {missing}: its shape is {X.shape}. Pass at least one.")
+    if y is None:
+        raise InputError("y is None. Pass a response for each row of X.")
+
+    named = {"y": y, "weights": weights, "frequencies": frequencies, "offset": offset, "exposure": exposure}
+    y, weights, frequencies, offset, exposure = (_column(v, name, len(X)) for name, v in named.items())
+    used: Any = True
+    for name, values in [("weights", weights), ("frequencies", frequencies)]:
+        if values is not None:
+            check_weights(values, name)
+            used &= values > 0
+    if frequencies is not None:
+        rule, remedy = "frequencies must be whole numbers", "For precisions, use weights instead."
+        refuse(frequencies != np.floor(frequencies), frequencies, "frequencies", rule, remedy)
+    if not np.any(used):
+        raise InputError("Every row has zero weight or frequency. Give some rows a positive one.")
+    check_responses(y, family, used)
+    if exposure is not None:
+        logs = _log_exposure(exposure, family)
+        offset = logs if offset is None else offset + logs
+    return Observations(X, y, weights, frequencies, offset)
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """Return a view of real numbers, of whatever type they have. Missing values become NaN."""
+    if hasattr(values, "toarray"):
+        raise InputError(f"{name} is a sparse matrix. Pass {name}.toarray() instead.")
+    try:
+        array = np.asarray(values)
+        if np.ma.is_masked(values):
+            array = np.where(values.mask, np.nan, array)
+        if array.dtype.kind in "OV":
+            import pandas as pd
+
+            array = np.where(pd.isna(array), np.nan, array).astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular array of numbers: {error}.") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name} must hold real numbers, but its type is {array.dtype}. Convert it to numbers."
+        )
+    return array.view()
+
+
+def _column(values: Any, name: str, length: int) -> Any:
+    if values is None:
+        return None
+    array = as_numbers(values, name)
+    if array.ndim == 0 and name != "y":
+        array = np.broadcast_to(array, length)
+    if array.shape not in [(length,), (length, 1)]:
+        pairs = name == "y" and array.shape == (length, 2)
+        remedy = " For successes and failures, pass proportions with the trials as weights."
+        raise InputError(
+            f"{name} must have one value for each of X's {length} rows, but has shape "
+            f"{array.shape}.{remedy * pairs}"
+        )
+    array = array.reshape(length)
+    check_finite(array, name)
+    return array
+
+
+def check_finite(values: np.ndarray, name: str) -> None:
+    if values.dtype.kind != "f":
+        return
+    rows = max(_CHUNK_VALUES * len(values) // max(values.size, 1), 1)
+    if not all(np.isfinite(values[i : i + rows]).all() for i in range(0, len(values), rows)):
+        refuse(~np.isfinite(values), values, name, "Values must be finite")
+
+
+def check_weights(weights: np.ndarray, name: str) -> None:
+    refuse(weights < 0, weights, name, f"{name.capitalize()} cannot be negative")
+
+
+def check_responses(y: np.ndarray, family: Family, used: Any = True) -> None:
+    """Refuse a response outside the family's range, unless its row has no weight."""
+    (low, high), closed = family.variance.domain, family.allows_ends
+    wrong = (y < low) | (y > high) if closed else (y <= low) | (y >= high)
+    remedy = "Correct or drop that row."
+    if (low, high) == (0, np.inf):
+        rule = "cannot be negative" if closed else "must be positive"
+        remedy += " Tweedie(1.5) and Quasi allow zeros." * (not closed)
+    else:
+        rule = f"must lie between {low:g} and {high:g}"
+        remedy += " For counts, pass proportions with the trials as weights." * (high == 1)
+    refuse(wrong & used, y, "y", f"{family.name} responses {rule}", remedy)
+
+
+def _log_exposure(exposure: np.ndarray, family: Family) -> np.ndarray:
+    if family.link.name not in ("log", "cloglog"):
+        raise InputError(
+            f"exposure multiplies a rate, which needs the log or cloglog link, not the "
+            f"{family.link.name} link. Pass offset= on the scale of the link instead."
+        )
+    refuse(exposure <= 0, exposure, "exposure", "Exposures must be positive")
+    return np.log(exposure, dtype=float)
+
+
+def refuse(
+    wrong: np.ndarray, values: np.ndarray, name: str, rule: str, remedy: str = "Correct or drop that row."
+) -> None:
+    """If any value is wrong, raise an error that names the first."""
+    if wrong.any():
+        index = np.unravel_index(np.argmax(wrong), wrong.shape)
+        value = "NaN" if np.isnan(values[index]) else f"{float(values[index]):.16g}"
+        place = ", column ".join(map(str, index))
+        count = np.count_nonzero(wrong)
+        others = f" (the first of {count:,})" * (count > 1)
+        raise InputError(f"{rule}, but {name} is {value} in row {place}{others}. {remedy}")
+
+
+def find_intercept(data: Observations) -> int | None:
+    """Return the first column that is constant and not zero on the rows with weight."""
+    used: Any = np.True_
+    for values in (data.weights, data.frequencies):
+        used = used if values is None else used & (values > 0)
+    X, first = data.X, data.X[np.argmax(used)]
+    spread = slice(None, None, len(X) // 64 + 1)
+    sample = X[spread][np.broadcast_to(used, len(X))[spread]]
+    candidates = np.flatnonzero((sample == first).all(axis=0) & (first != 0))
+    return next((int(j) for j in candidates if not (used & (X[:, j] != first[j])).any()), None)

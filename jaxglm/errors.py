@@ -1,0 +1,9 @@
+"""The exceptions and warnings that jaxglm raises."""
+
+
+class InputError(ValueError):
+    """The data, family or options are invalid. The message gives the cause and the remedy."""
+
+
+class ConvergenceError(RuntimeError):
+    """The input is valid, but the fitter found no optimum."""

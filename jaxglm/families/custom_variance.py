@@ -1,0 +1,120 @@
+"""A user's variance function, continued as a power law where floats cannot follow it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, final
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxglm.errors import InputError
+from jaxglm.families.domain import Domain, Mean
+from jaxglm.families.options import as_domain, as_number
+from jaxglm.families.scaled import Number, Scaled
+from jaxglm.families.traced import Traced
+from jaxglm.families.variances import Variance
+from jaxglm.pytree import static
+
+
+class Tail(NamedTuple):
+    """Within exp(log_reach) of an end, V is taken to vary as (distance from it) ** power."""
+
+    log_reach: Number
+    power: Number
+
+    def limit(self, distance: Scaled) -> tuple[Array, Array]:
+        """Return the distance, kept within reach, and log V there less log V at the limit."""
+        exponent = jnp.maximum(distance.exponent, self.log_reach)
+        return Scaled(distance.factor, exponent).value, self.power * (distance.exponent - exponent)
+
+    def rounding(self, distance: Array, rounded: Array) -> Array:
+        """Return the change in log V that undoes rounding a mean to a slightly wrong distance."""
+        return self.power * 2 * (distance - rounded) / (distance + rounded)
+
+
+@final
+class CustomVariance(Variance):
+    """V = function(mu, *params)."""
+
+    function: Traced = static()
+    interval: Domain = static()
+    params: tuple[Number, ...]
+    tails: tuple[Tail, Tail]
+
+    def __init__(self, function: Callable[..., Any], domain: Any, params: Sequence[float]) -> None:
+        interval = as_domain(domain)
+        numbers = tuple(as_number(value, "Each of params") for value in np.atleast_1d(params))
+        traced = Traced(function, 1 + len(numbers), "variance function")
+        with jax.enable_x64(True):
+            mu, values, tails = jax.device_get(_probe(traced, interval, numbers))
+        _check_positive(mu, values, interval)
+        vars(self).update(function=traced, interval=interval, params=numbers, tails=tails)
+
+    @property
+    def domain(self) -> Domain:
+        return self.interval
+
+    def __call__(self, mean: Mean) -> Scaled:
+        (low, high), (lower, upper) = self.domain, self.tails
+        mu, log_correction = mean.value, jnp.zeros(())
+        for end, inward, tail, distance in [(low, 1, lower, mean.above), (high, -1, upper, mean.below)]:
+            if np.isinf(end):
+                continue
+            limited, beyond = tail.limit(distance)
+            point = end + inward * limited
+            if end != 0:
+                beyond += tail.rounding(limited, inward * (point - end))
+            close = distance.value <= jnp.abs(mean.value)
+            mu, log_correction = jnp.where(close, point, mu), jnp.where(close, beyond, log_correction)
+        return Scaled(self.function(mu, *self.params), log_correction)
+
+
+@jax.jit(static_argnums=(0, 1))
+def _probe(
+    function: Traced, domain: Domain, params: tuple[Number, ...]
+) -> tuple[Array, Array, tuple[Tail, Tail]]:
+    """Return means across the domain, V at each, and how V behaves at the two ends."""
+
+    def variance(mu: Array) -> Array:
+        return function(mu, *params)
+
+    mu, size = domain.chart(np.linspace(-20, 20, 801)).value, min(domain.high - domain.low, 1)
+    tails = _tail(variance, domain.low, size), _tail(variance, domain.high, -size)
+    return mu, variance(mu), tails
+
+
+def _tail(variance: Callable[[Array], Array], end: float, inward: float) -> Tail:
+    """Find how near an end V can be evaluated, before underflow or cancellation spoils it.
+
+    V is sound at a point if its slope by autodiff agrees with its slope between two neighbours.
+    """
+    if np.isinf(end):
+        return Tail(0.0, 0.0)
+    steps = np.geomspace(abs(inward) / 4, max(1e-70 * abs(inward), 1e-12 * abs(end)), 200)
+    points = end + np.sign(inward) * np.outer([1 / 1.01, 1, 1.01], steps)
+    distances = points - end
+    values, slopes = jax.jvp(variance, (points,), (distances,))
+    power = slopes[1] / values[1]
+    secant = jnp.log(values[2] / values[0]) / np.log(distances[2] / distances[0])
+    sound = (jnp.abs(secant - power) < 1e-7) & (jnp.abs(jnp.log(values[1])) < 320)
+    last = steps.size - 1 - jnp.argmax(sound[::-1])
+    reach, power = jnp.asarray(steps)[last], jnp.where(sound.any(), power[last], 0)
+    # Whether the deviance is finite turns on whether a power is exactly 2.
+    whole = jnp.abs(power - jnp.round(power)) < 1e-13 + 100 * reach / abs(inward)
+    return Tail(jnp.log(reach), jnp.where(whole, jnp.round(power), power))
+
+
+def _check_positive(mu: np.ndarray, values: np.ndarray, domain: Domain) -> None:
+    # Far out, a sound V may overflow, underflow or cancel to zero, but it does not come back.
+    positive = np.flatnonzero(values > 0)
+    outer = np.ones(mu.size, dtype=bool)
+    if positive.size:
+        outer[min(positive[0], 340) : max(positive[-1], 460) + 1] = False
+    wrong = (values < -1e-12) | (~outer & ~(values > 0)) | (positive.size == 0)
+    if wrong.any():
+        first = np.flatnonzero(wrong)[np.argmin(np.abs(np.flatnonzero(wrong) - mu.size // 2))]
+        raise InputError(
+            f"A variance function must be positive on its domain {domain}, but V({mu[first]:g}) "
+            f"is {values[first]:g}. Correct it, or pass the domain on which it is positive."
+        )

@@ -1,0 +1,77 @@
+"""A family: a variance function and a link, with what is known of the dispersion."""
+
+import math
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxglm.errors import InputError
+from jaxglm.families.domain import Domain, Mean
+from jaxglm.families.links import Link, as_link
+from jaxglm.families.scaled import Number
+from jaxglm.families.variances import Variance
+from jaxglm.pytree import PyTree
+
+
+class Family(PyTree):
+    """The base of all families: Var(y) = dispersion * V(mu) / weight, and link(mu) = eta."""
+
+    variance: Variance
+    link: Link
+
+    name: ClassVar[str]
+    fixed_dispersion: ClassVar[bool] = False
+
+    def __init__(self, variance: Variance, link: str | Link) -> None:
+        vars(self).update(variance=variance, link=as_link(link))
+        if not self.means.low < self.means.high:
+            raise InputError(
+                f"The {self.link.name} link gives means in {self.link.means}, outside the family's "
+                f"domain {variance.domain}. Choose another link."
+            )
+
+    def __repr__(self) -> str:
+        arguments = {**self.parameters, "link": self.link.name}
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in arguments.items())})"
+
+    @property
+    def parameters(self) -> dict[str, Number]:
+        """The constructor's arguments, other than the link and any function."""
+        return {}
+
+    @property
+    def allows_ends(self) -> bool:
+        """Whether a response may equal a finite end of the variance's domain."""
+        return True
+
+    @property
+    def means(self) -> Domain:
+        """The means that both the variance function and the link allow."""
+        return self.variance.domain & self.link.means
+
+    def edges(self) -> list[Number]:
+        """Return the finite values that eta must not reach. Most families have none."""
+        ends = zip(self.means, self.link.means, self.link.ends, strict=True)
+        return [
+            limit if end == link_end else self.link(end)
+            for end, link_end, limit in ends
+            if end != link_end or math.isfinite(limit)
+        ]
+
+    def mean(self, eta: Array) -> Mean:
+        mu, complement, slope = self.link.inverse(eta)
+        mean = self.variance.domain.mean(mu.value)
+        return mean.replace(
+            above=mu if mean.domain.low == 0 else mean.above,
+            below=complement if mean.domain.high == 1 else mean.below,
+            slope=slope,
+        )
+
+    def mean_at(self, mu: Array) -> Mean:
+        """Describe a given mean without rounding it through the link and back."""
+        return self.variance.domain.mean(mu).replace(slope=self.link.inverse(self.link(mu)).slope)
+
+    def score(self, y: Array, eta: Array) -> Array:
+        """Return the slope of a row's log quasi-likelihood in eta, at unit weight and dispersion."""
+        return jnp.asarray(self.variance.score(y, self.mean(eta)).value)

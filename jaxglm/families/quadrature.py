@@ -1,0 +1,91 @@
+"""Adaptive quadrature of many one-dimensional integrals at once."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.polynomial import legendre
+
+from jaxglm.families.scaled import Scaled
+
+_ORDER = 16
+_FIRST_WIDTH, _MAX_WIDTH = 4.0, 8.0
+_MAX_PANELS = 4000
+# A smooth panel's error is about the square of its last Legendre coefficients.
+_ROUGHNESS = 1e-6
+_NEGLIGIBLE = 1e-11
+# From here on an integrand is taken to be a pure exponential, which diverges unless it decays.
+_FAR, _LEAST_DECAY = 1000.0, 1e-11
+
+
+def _lobatto() -> tuple[np.ndarray, np.ndarray]:
+    """Return nodes on [0, 1], and rules for the interpolant's mean and last two coefficients.
+
+    The nodes include both ends, so that no kink can hide between a panel's edge and its nodes.
+    """
+    nodes = np.r_[-1, legendre.Legendre.basis(_ORDER - 1).deriv().roots().real, 1]
+    return (nodes + 1) / 2, np.linalg.inv(legendre.legvander(nodes, _ORDER - 1))[[0, -2, -1]]
+
+
+_NODES, _RULES = _lobatto()
+
+
+class _March(NamedTuple):
+    position: Array
+    width: Array
+    total: Array
+    done: Array
+    panels: Array
+
+
+def integrate(integrand: Callable[[Array], Scaled], start: Array, stop: Array) -> Array:
+    """Integrate a positive or negative function from `start` to `stop`, which may be infinite.
+
+    Each integral marches along in panels, halving a panel that is too rough and doubling after one
+    that is not. Towards infinity it stops once the integrand has met its exponential asymptote, and
+    adds the rest exactly.
+
+    Parameters
+    ----------
+    integrand
+        Takes an array with the shape of `start` and one more leading axis.
+    start, stop
+        Vectors of limits.
+    """
+    endless, heading = jnp.isinf(stop), jnp.sign(stop - start)
+    far = integrand(jnp.array([[_FAR], [2 * _FAR]]) * jnp.where(endless, heading, 0))
+    log_far = jnp.broadcast_to(Scaled(jnp.abs(far.factor), far.exponent).log(), (2, *start.shape))
+    decay = (log_far[0] - log_far[1]) / _FAR
+
+    def advance(march: _March) -> _March:
+        remaining = jnp.abs(stop - march.position)
+        width = jnp.minimum(march.width, remaining)
+        values = integrand(march.position + _NODES[:, None] * (heading * width)[None]).value
+        mean, *last_terms = _RULES @ values
+        total, position = march.total + heading * width * mean, march.position + heading * width
+        roughness = sum(map(jnp.abs, last_terms))
+        rough = roughness > _ROUGHNESS * jnp.abs(mean) + _NEGLIGIBLE * jnp.abs(total) / _MAX_WIDTH / width
+
+        asymptote = jnp.sign(mean) * jnp.exp(log_far[0] + decay * (_FAR - heading * position))
+        whole = total + heading * asymptote / decay
+        met = endless & (jnp.abs(values[-1] - asymptote) <= _NEGLIGIBLE * decay * jnp.abs(whole))
+        arrived = met | (width == remaining) | ~jnp.isfinite(total)
+
+        hold = march.done | rough
+        return _March(
+            position=jnp.where(hold, march.position, position),
+            width=jnp.where(rough, width / 2, jnp.minimum(2 * width, _MAX_WIDTH)),
+            total=jnp.where(hold, march.total, jnp.where(met, whole, total)),
+            done=march.done | (arrived & ~rough),
+            panels=march.panels + 1,
+        )
+
+    empty = start == stop
+    diverges = endless & ~empty & ~(decay > _LEAST_DECAY)
+    total = jnp.where(diverges, heading * jnp.sign(jnp.broadcast_to(far.factor, log_far.shape)[0]) * jnp.inf, 0)
+    march = _March(start, jnp.full_like(start, _FIRST_WIDTH), total, empty | diverges, jnp.array(0))
+    march = jax.lax.while_loop(lambda m: ~m.done.all() & (m.panels < _MAX_PANELS), advance, march)
+    return jnp.where(march.done, march.total, jnp.nan)

@@ -1,0 +1,54 @@
+"""A user's function, frozen as the JAX program that it traces to."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.extend.core import jaxpr_as_fun
+
+from jaxglm.errors import InputError
+from jaxglm.families.scaled import Number
+
+
+class Traced:
+    """An elementwise function, traced once. Two are equal if they compute the same program.
+
+    As a static field it makes `jit` reuse code for an equal lambda, and never for a function whose
+    variables have changed since.
+    """
+
+    def __init__(self, function: Callable[..., Any], n_arguments: int, role: str) -> None:
+        def scalar(*arguments: Array) -> Array:
+            return jnp.reshape(jnp.asarray(function(*arguments), dtype=float), ())
+
+        with jax.enable_x64(True):
+            arguments = [jax.ShapeDtypeStruct((), np.float64)] * n_arguments
+            try:
+                program = jax.make_jaxpr(scalar)(*arguments)
+            except Exception as error:
+                raise InputError(
+                    f"The {role} cannot be traced by JAX. It must take {n_arguments} number(s) and "
+                    "return one, using arithmetic and jax.numpy only: jnp.log for np.log or "
+                    f"math.log, and jnp.where for if. Tracing it raised {type(error).__name__}: "
+                    + str(error).partition("\n")[0]
+                ) from error
+            # The trace refers to any array that the function closed over, which may yet change.
+            self._function = jaxpr_as_fun(program.replace(
+                consts=[np.array(constant) for constant in program.consts]
+            ))
+            self._text = jax.jit(self._scalar).lower(*arguments).as_text()
+
+    def _scalar(self, *arguments: Array) -> Array:
+        return self._function(*arguments)[0]
+
+    def __call__(self, *arguments: Number) -> Array:
+        return jnp.vectorize(self._scalar)(*(jnp.asarray(a, dtype=float) for a in arguments))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Traced) and self._text == other._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)

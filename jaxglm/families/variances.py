@@ -1,0 +1,209 @@
+"""Variance functions: what follows from any V, and closed forms for the classical ones."""
+
+import math
+from typing import final
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxglm.families.domain import POSITIVE, REAL, UNIT, Domain, Mean
+from jaxglm.families.quadrature import integrate
+from jaxglm.families.scaled import Number, Scaled
+from jaxglm.pytree import PyTree
+
+# Within this relative distance of mu, y - mu would cancel in the deviance's usual forms.
+_NEAR = 1e-4
+# The two-point Gauss rule on (0, 1) for the weight function 2 (1 - s).
+_NEAR_NODES = (0.4 - math.sqrt(6) / 10, 0.4 + math.sqrt(6) / 10)
+_NEAR_WEIGHTS = (0.5 + math.sqrt(6) / 18, 0.5 - math.sqrt(6) / 18)
+
+
+class Variance(PyTree):
+    """A variance function V on a domain.
+
+    A subclass needs only `domain` and `__call__`. It may replace `scale` and `_deviance`, which
+    integrate V numerically, with closed forms.
+    """
+
+    @property
+    def domain(self) -> Domain:
+        return POSITIVE
+
+    def __call__(self, mean: Mean) -> Scaled:
+        raise NotImplementedError
+
+    def score(self, y: Array, mean: Mean) -> Scaled:
+        """Return the slope of the log quasi-likelihood in the mean's coordinate."""
+        return mean.gap(y) * (mean.slope / self(mean))
+
+    def information(self, mean: Mean) -> Scaled:
+        """Return the variance of the score at unit dispersion."""
+        return mean.slope * (mean.slope / self(mean))
+
+    def deviance_residual(self, y: Array, mean: Mean) -> Array:
+        """Return sign(y - mu) sqrt(d), where d = 2 * integral from mu to y of (y - u) / V(u) du."""
+        gap = mean.gap(y).value
+        near = jnp.abs(gap) < _NEAR * mean.room().value
+        # Next to mu, d / (y - mu)^2 is a weighted mean of 1 / V, which is smooth through y = mu.
+        small = jnp.where(near, gap, 0)
+        precision = sum(
+            weight / self(mean.shifted(node * small)).value
+            for node, weight in zip(_NEAR_NODES, _NEAR_WEIGHTS, strict=True)
+        )
+        root = jnp.sqrt(jnp.where(near, precision, self._deviance(y, mean, ~near)))
+        return root * jnp.where(near, gap, jnp.sign(mean.gap(y).factor))
+
+    def scale(self, mean: Mean) -> Array:
+        """Return the integral of V ** -0.5, from the domain's lower end if it converges there."""
+
+        def integrand(t: Array) -> Scaled:
+            return self.information(self.domain.chart(t)).sqrt()
+
+        t = mean.coordinate()
+        from_centre = integrate(integrand, jnp.zeros_like(t), t)
+        if not self.domain.has_low:
+            return from_centre
+        from_low = -integrate(integrand, t, jnp.full_like(t, -jnp.inf))
+        return jnp.where(jnp.isfinite(from_low) & (t < jnp.inf), from_low, from_centre)
+
+    def _deviance(self, y: Array, mean: Mean, wanted: Array) -> Array:
+        """Return d for y not next to mu. Rows that are not `wanted` may have any value."""
+        start = mean.coordinate()
+        stop = jnp.where(wanted, self.domain.mean(y).coordinate(), start)
+        return 2 * integrate(lambda t: self.score(y, self.domain.chart(t)), start, stop)
+
+
+def _log_ratio(y: Array, mu: Scaled, gap: Array) -> Array:
+    """Return log(y / mu) to full relative precision, given y - mu. It is zero where y = 0."""
+    exponent = jnp.maximum(mu.exponent, -600)  # Further down, mu would underflow.
+    smaller = jnp.where(gap > 0, Scaled(mu.factor, exponent).value, y)
+    size = jnp.log1p(jnp.where(gap > 0, gap, -gap) / jnp.where(y > 0, smaller, 1))
+    return jnp.where(y > 0, jnp.where(gap > 0, size, -size) + (exponent - mu.exponent), 0)
+
+
+def _poisson_deviance(y: Array, mu: Scaled, gap: Array) -> Array:
+    return 2 * (y * _log_ratio(y, mu, gap) - gap)
+
+
+@final
+class ConstantVariance(Variance):
+    """V = 1."""
+
+    domain = REAL
+
+    def __call__(self, mean: Mean) -> Scaled:
+        return Scaled()
+
+    def deviance_residual(self, y: Array, mean: Mean) -> Array:
+        return y - mean.value
+
+    def scale(self, mean: Mean) -> Array:
+        return mean.value
+
+
+@final
+class PoissonVariance(Variance):
+    """V = mu."""
+
+    def __call__(self, mean: Mean) -> Scaled:
+        return mean.above
+
+    def scale(self, mean: Mean) -> Array:
+        return 2 * mean.above.sqrt().value
+
+    def _deviance(self, y: Array, mean: Mean, wanted: Array) -> Array:
+        return _poisson_deviance(y, mean.above, y - mean.value)
+
+
+@final
+class BinomialVariance(Variance):
+    """V = mu (1 - mu)."""
+
+    domain = UNIT
+
+    def __call__(self, mean: Mean) -> Scaled:
+        return mean.above * mean.below
+
+    def scale(self, mean: Mean) -> Array:
+        return 2 * jnp.arctan2(mean.above.sqrt().value, mean.below.sqrt().value)
+
+    def _deviance(self, y: Array, mean: Mean, wanted: Array) -> Array:
+        gap = mean.gap(y).value
+        return _poisson_deviance(y, mean.above, gap) + _poisson_deviance(1 - y, mean.below, -gap)
+
+
+@final
+class GammaVariance(Variance):
+    """V = mu ** 2."""
+
+    def __call__(self, mean: Mean) -> Scaled:
+        return mean.above * mean.above
+
+    def scale(self, mean: Mean) -> Array:
+        return mean.above.log()
+
+    def _deviance(self, y: Array, mean: Mean, wanted: Array) -> Array:
+        gap = y - mean.value
+        return 2 * (gap / mean.value - _log_ratio(y, mean.above, gap))
+
+
+@final
+class InverseGaussianVariance(Variance):
+    """V = mu ** 3."""
+
+    def __call__(self, mean: Mean) -> Scaled:
+        return mean.above * mean.above * mean.above
+
+    def deviance_residual(self, y: Array, mean: Mean) -> Array:
+        return (y - mean.value) / (mean.value * jnp.sqrt(y))
+
+    def scale(self, mean: Mean) -> Array:
+        return -2 / mean.above.sqrt().value
+
+
+@final
+class PowerVariance(Variance):
+    """V = mu ** power."""
+
+    power: Number
+
+    def __call__(self, mean: Mean) -> Scaled:
+        return mean.above**self.power
+
+    def scale(self, mean: Mean) -> Array:
+        k = 1 - self.power / 2
+        return jnp.where(k == 0, mean.above.log(), (mean.above**k).value / jnp.where(k == 0, 1, k))
+
+    def _deviance(self, y: Array, mean: Mean, wanted: Array) -> Array:
+        log_ratio = _log_ratio(y, mean.above, y - mean.value)
+
+        def growth(k: Array) -> Array:
+            """((y / mu) ** k - 1) / k, which passes smoothly through the powers 1 and 2."""
+            return jnp.where(k == 0, log_ratio, jnp.expm1(k * log_ratio) / jnp.where(k == 0, 1, k))
+
+        positive = jnp.exp(log_ratio) * growth(1 - self.power) - growth(2 - self.power)
+        at_zero = 1 / jnp.maximum(2 - self.power, 0)
+        return 2 * (mean.above ** (2 - self.power)).value * jnp.where(y > 0, positive, at_zero)
+
+
+@final
+class NegativeBinomialVariance(Variance):
+    """V = mu + mu ** 2 / theta, which is the Poisson variance at theta = inf."""
+
+    theta: Number
+
+    def __call__(self, mean: Mean) -> Scaled:
+        return mean.above * Scaled(1 + mean.value / self.theta)
+
+    def scale(self, mean: Mean) -> Array:
+        root = jnp.sqrt(jnp.minimum(self.theta, 1e100))
+        return 2 * root * jnp.arcsinh(mean.above.sqrt().value / root)
+
+    def _deviance(self, y: Array, mean: Mean, wanted: Array) -> Array:
+        # This is the binomial deviance of y successes in y + theta trials. Its two terms are
+        # positive, while those of the usual form cancel when theta is small.
+        theta = jnp.minimum(self.theta, 1e100)
+        share = theta / (mean.value + theta)
+        trials, gap = Scaled((y + theta) / (mean.value + theta)), (y - mean.value) * share
+        successes = _poisson_deviance(y, mean.above * trials, gap)
+        return successes + _poisson_deviance(theta, Scaled(theta) * trials, -gap)

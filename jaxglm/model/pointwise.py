@@ -1,0 +1,123 @@
+"""Quantities derived from a family alone, for any responses and means."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jaxglm.core.residuals import KINDS
+from jaxglm.data import arrays
+from jaxglm.data.rows import Rows
+from jaxglm.errors import InputError
+from jaxglm.families import Family
+from jaxglm.families.catalog import as_family
+from jaxglm.families.options import choose
+
+
+def residuals(
+    family: str | Family,
+    y: ArrayLike,
+    mu: ArrayLike,
+    *,
+    kind: str = "deviance",
+    weights: ArrayLike = 1.0,
+) -> np.ndarray:
+    """Return residuals, in the shape to which `y`, `mu` and `weights` broadcast.
+
+    Parameters
+    ----------
+    kind
+        ``"deviance"``: sign(y - mu) sqrt(w d(y, mu)). ``"pearson"``: (y - mu) sqrt(w / V(mu)).
+        ``"response"``: y - mu. ``"working"``: (y - mu) g'(mu). None contains the dispersion.
+
+    Examples
+    --------
+    >>> import jaxglm as jg
+    >>> jg.residuals("poisson", [0, 4, 8], 4, kind="pearson")
+    array([-2.,  0.,  2.])
+    """
+    family, kernel = as_family(family), choose(kind, _KERNELS, "kind of residual")
+    points, shape = _points(mu=mu, y=y, weights=weights)
+    arrays.check_weights(points.weights, "weights")
+    used = points.weights > 0
+    arrays.check_responses(points.y, family, used)
+    domain = family.means if kind == "working" else family.variance.domain
+    on_end = (points.mu == points.y) & ~domain.contains(points.mu) & (kind != "working")
+    rule = f"Means must lie inside {domain}"
+    arrays.refuse(used & ~on_end & ~domain.contains(points.mu), points.mu, "mu", rule)
+    return np.where(on_end, 0, _evaluate(kernel, family, points)).reshape(shape)[()]
+
+
+def unit_deviance(family: str | Family, y: ArrayLike, mu: ArrayLike) -> np.ndarray:
+    """Return d(y, mu), twice the integral from mu to y of (y - u) / V(u).
+
+    It is infinite where the integral diverges, as at y = 0 for V = mu ** 2.
+
+    Examples
+    --------
+    >>> import jaxglm as jg
+    >>> jg.unit_deviance(jg.Quasi(lambda mu: mu), [0, 1, 2], 1.0).round(6)
+    array([2.      , 0.      , 0.772589])
+    """
+    return residuals(family, y, mu) ** 2
+
+
+def information_scale(family: str | Family, mu: ArrayLike) -> np.ndarray:
+    """Return the constant-information scale: the integral of V ** -0.5, up to a constant.
+
+    Residuals of unit weight have slope -1 against it at mu = y. For the Poisson, binomial and
+    inverse Gaussian families it is twice the entry in Nelder's (1990) table.
+
+    Examples
+    --------
+    >>> import jaxglm as jg
+    >>> jg.information_scale("poisson", [0, 1, 4])
+    array([0., 2., 4.])
+    """
+    family = as_family(family)
+    points, shape = _points(mu=mu)
+    low, high = family.variance.domain
+    rule = f"Means must lie between {low:g} and {high:g}"
+    arrays.refuse((points.mu < low) | (points.mu > high), points.mu, "mu", rule)
+    return _evaluate(_scale, family, points).reshape(shape)[()]
+
+
+class _Points(NamedTuple):
+    mu: Any
+    y: Any = None
+    weights: Any = None
+
+
+def _points(**named: ArrayLike) -> tuple[_Points, tuple[int, ...]]:
+    """Broadcast the arguments together, flatten them, and return their common shape too."""
+    numbers = {name: arrays.as_numbers(values, name) for name, values in named.items()}
+    try:
+        shape = np.broadcast_shapes(*(values.shape for values in numbers.values()))
+    except ValueError as error:
+        shapes = ", ".join(f"{name} {values.shape}" for name, values in numbers.items())
+        raise InputError(f"The shapes must broadcast together, but are {shapes}.") from error
+    flat = {name: np.broadcast_to(values, shape).reshape(-1) for name, values in numbers.items()}
+    for name, values in flat.items():
+        arrays.check_finite(values, name)
+    return _Points(**flat), shape
+
+
+def _evaluate(kernel: Callable[..., Any], family: Family, points: _Points) -> np.ndarray:
+    return Rows(points).map(kernel, family)[1] if points.mu.size else np.empty(0)
+
+
+def _scale(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:
+    return None, family.variance.scale(family.variance.domain.mean(block.mu))
+
+
+def _kernel(kind: str) -> Callable[..., Any]:
+    def kernel(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:
+        return None, KINDS[kind](family, block.y, family.mean_at(block.mu), block.weights)
+
+    return kernel
+
+
+_KERNELS = {kind: _kernel(kind) for kind in KINDS}
