@@ -1,0 +1,91 @@
+"""Each library's way from NumPy arrays to coefficients, standard errors and the deviance.
+
+Settings are the defaults, except that stopping rules looser than 1e-8 are tightened to it.
+"""
+
+import numpy as np
+from problems import Answer, Problem
+
+
+def jaxglm(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
+    import jaxglm as jg
+
+    families = {
+        "gamma": jg.Gamma(link="log"),
+        "negative_binomial": jg.NegativeBinomial(2),
+        "tweedie": jg.Tweedie(1.5),
+    }
+    model = jg.fit(X, y, families.get(problem.family, problem.family))
+    return Answer(model.coef, model.se, model.deviance)
+
+
+def jaxglm_from_variance(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
+    import jaxglm as jg
+
+    arguments = {
+        "poisson": [lambda mu: mu],
+        "binomial": [lambda mu: mu * (1 - mu), (0, 1), "logit"],
+        "gamma": [lambda mu: mu**2],
+        "negative_binomial": [lambda mu: mu + mu**2 / 2],
+        "tweedie": [lambda mu: mu**1.5],
+    }
+    model = jg.fit(X, y, jg.Quasi(*arguments[problem.family]))
+    return Answer(model.coef, model.se, model.deviance)
+
+
+def rustystats(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
+    # The public interface takes frames only. This is the routine beneath it, and is faster.
+    from rustystats._rustystats import fit_glm_py
+
+    model = fit_glm_py(y, X, problem.family, "logit" if problem.family == "binomial" else "log")
+    return Answer(model.params, model.bse(), model.deviance)
+
+
+def statsmodels(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
+    import statsmodels.api as sm
+
+    families = {
+        "poisson": sm.families.Poisson(),
+        "binomial": sm.families.Binomial(),
+        "gamma": sm.families.Gamma(sm.families.links.Log()),
+    }
+    model = sm.GLM(y, X, families[problem.family]).fit()
+    return Answer(model.params, model.bse, model.deviance)
+
+
+def glum(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
+    from glum import GeneralizedLinearRegressor
+
+    model = GeneralizedLinearRegressor(family=problem.family, fit_intercept=False, gradient_tol=1e-8)
+    mu = model.fit(X, y).predict(X)
+    dispersion = None if problem.family == "gamma" else 1.0
+    se = model.std_errors(X, y, mu, dispersion=dispersion, robust=False, expected_information=True)
+    return Answer(model.coef_, se, model.family_instance.deviance(y, mu))
+
+
+def sklearn(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
+    from sklearn import linear_model, metrics
+
+    options = {"solver": "newton-cholesky", "fit_intercept": False, "tol": 1e-8}
+    if problem.family == "binomial":
+        coef = linear_model.LogisticRegression(C=np.inf, **options).fit(X, y).coef_[0]
+        mu = problem.mean(X @ coef)
+        deviance = -2 * np.log(np.where(y > 0, mu, 1 - mu)).sum()
+    else:
+        power = {"poisson": 1, "gamma": 2}[problem.family]
+        regressor = [linear_model.PoissonRegressor, linear_model.GammaRegressor][power - 1]
+        coef = regressor(alpha=0, **options).fit(X, y).coef_
+        deviance = len(y) * metrics.mean_tweedie_deviance(y, problem.mean(X @ coef), power=power)
+    return Answer(coef, problem.scoring_step(X, y, coef)[1], deviance)  # It has no standard errors.
+
+
+def glmax(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
+    import glmax as gx
+
+    families = {"poisson": gx.Poisson(), "binomial": gx.Binomial(), "gamma": gx.Gamma(gx.LogLink())}
+    model = gx.fit(families[problem.family], X, y, fitter=gx.IRLSFitter(tol=1e-8))
+    se, deviance = gx.infer(model).se, gx.check(model, diagnostic=gx.GoodnessOfFit()).deviance
+    return Answer(np.asarray(model.params.beta), np.asarray(se), float(deviance))
+
+
+PEERS = [rustystats, glum, sklearn, glmax, statsmodels]

@@ -1,0 +1,72 @@
+"""Timing one fitter on one problem, in a process of its own so that no two share threads."""
+
+import importlib
+import multiprocessing
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from problems import Answer, Problem
+
+_REPEAT_FOR = 2.0  # Seconds.
+
+
+class Measurement(NamedTuple):
+    """`first` includes compilation but not the import. `memory` is the extra peak, over X's size."""
+
+    answer: Answer
+    first: float
+    repeat: float
+    memory: float
+
+
+def measure(fitter: Callable[..., Answer] | str, problem: Problem) -> Measurement:
+    if isinstance(fitter, str):
+        return _measure_in_r(fitter, problem)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_measure_here, fitter, problem).result()
+
+
+def r_fitters() -> list[str]:
+    if not shutil.which("Rscript"):
+        return []
+    missing = subprocess.run(["Rscript", "-e", "library(fastglm)"], capture_output=True).returncode
+    return ["glm.fit"] if missing else ["fastglm", "glm.fit"]
+
+
+def _measure_here(fitter: Callable[..., Answer], problem: Problem) -> Measurement:
+    package = fitter.__name__.partition("_")[0]
+    importlib.import_module({"statsmodels": "statsmodels.api", "sklearn": "sklearn.linear_model"}.get(package, package))
+    X, y = problem.generate()
+    time.sleep(0.3)  # Lets the BLAS threads that made the data stop spinning.
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak of resident memory.
+    before, seconds = _peak_memory(), []
+    while len(seconds) < 2 or sum(seconds[1:]) < _REPEAT_FOR:
+        start = time.perf_counter()
+        answer = fitter(problem, X, y)
+        seconds.append(time.perf_counter() - start)
+    memory = (_peak_memory() - before) / X.nbytes
+    return Measurement(answer, seconds[0], float(np.median(seconds[1:])), memory)
+
+
+def _peak_memory() -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def _measure_in_r(fitter: str, problem: Problem) -> Measurement:
+    X, y = problem.generate()
+    with tempfile.NamedTemporaryFile() as file:
+        np.concatenate([X.ravel("F"), y]).tofile(file.name)
+        script, repeats = Path(__file__).with_name("peers.R"), 200 if X.size < 10**5 else 2
+        command = ["Rscript", script, fitter, problem.family, *X.shape, file.name, repeats]
+        output = subprocess.check_output(list(map(str, command)), text=True)
+    p = problem.p
+    coef, se, (deviance, first, *repeats) = np.split(np.array(output.split(), float), [p, 2 * p])
+    return Measurement(Answer(coef, se, deviance), first, float(np.median(repeats)), np.nan)

@@ -1,0 +1,88 @@
+"""Time jaxglm beside its peers: python benchmarks/run.py [SUITE ...]. Needs Linux."""
+
+import argparse
+
+import fitters
+import numpy as np
+from measure import Measurement, measure, r_fitters
+from problems import Problem
+
+HEADLINE = [
+    Problem("poisson", 1_000_000, 20),
+    Problem("binomial", 1_000_000, 20),
+    Problem("gamma", 300_000, 100),
+]
+SHAPES = [
+    Problem("binomial", 200_003, 5),
+    Problem("poisson", 3_000_017, 5),
+    Problem("gamma", 654_321, 11),
+    Problem("binomial", 432_109, 50),
+    Problem("poisson", 200_003, 200),
+    Problem("poisson", 10_000_019, 20),
+    *(Problem(p.family, p.n + 7, p.p, variant) for variant in ("Fortran", "sorted", "uncentred") for p in HEADLINE),
+]
+# These take over ten times jaxglm's time on the headline problems, and minutes on the largest.
+SLOW = {fitters.statsmodels, fitters.glmax, "glm.fit"}
+
+
+def compare(problem: Problem, peers: list) -> None:
+    """Time everyone, and hold jaxglm's answer against NumPy's and the peers' against jaxglm's."""
+    ours = measure(fitters.jaxglm, problem)
+    step, se = problem.scoring_step(*problem.generate(), ours.answer.coef)
+    np.testing.assert_array_less(np.abs(step), 1e-6 * se)
+    np.testing.assert_allclose(ours.answer.se, se, rtol=1e-6)
+    report_header(problem)
+    report("jaxglm", ours, ours)
+    times = {}
+    for peer in peers:
+        name, theirs = getattr(peer, "__name__", peer), measure(peer, problem)
+        np.testing.assert_allclose(theirs.answer.deviance, ours.answer.deviance, rtol=1e-6)
+        report(name, theirs, ours)
+        times[name] = theirs.repeat
+    fastest = min(times, key=times.get)
+    print(f"=> {times[fastest] / ours.repeat:.1f} times as fast as {fastest}, the fastest peer")
+
+
+def report_header(problem: Problem) -> None:
+    print(f"\n{problem}\n{'':14}{'repeat ms':>11}{'ratio':>7}{'first s':>9}{'memory / X':>12}{'gap in se':>11}")
+
+
+def report(name: str, result: Measurement, ours: Measurement) -> None:
+    gap = np.max(np.abs(result.answer.coef - ours.answer.coef) / ours.answer.se)
+    print(
+        f"{name:14}{result.repeat * 1e3:11.2f}{result.repeat / ours.repeat:7.1f}"
+        f"{result.first:9.2f}{result.memory:12.2f}{gap:11.0e}",
+        flush=True,
+    )
+
+
+def dense() -> None:
+    for problem in HEADLINE:
+        compare(problem, fitters.PEERS + r_fitters())
+
+
+def shapes() -> None:
+    for problem in SHAPES:
+        compare(problem, [peer for peer in fitters.PEERS + r_fitters() if peer not in SLOW])
+
+
+def small() -> None:
+    compare(Problem("poisson", 500, 8), fitters.PEERS + r_fitters())
+
+
+def variance() -> None:
+    for family in ("poisson", "binomial", "gamma", "negative_binomial", "tweedie"):
+        problem = Problem(family, 1_000_000, 20)
+        closed, derived = (measure(f, problem) for f in (fitters.jaxglm, fitters.jaxglm_from_variance))
+        np.testing.assert_allclose(derived.answer.deviance, closed.answer.deviance, rtol=1e-9)
+        report_header(problem)
+        report("closed forms", closed, closed)
+        report("from V alone", derived, closed)
+
+
+if __name__ == "__main__":
+    suites = {suite.__name__: suite for suite in (dense, shapes, variance, small)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", default=suites, help=f"any of: {', '.join(suites)}")
+    for name in parser.parse_args().suites:
+        suites[name]()
