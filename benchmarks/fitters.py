@@ -56,7 +56,9 @@ def statsmodels(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
 def glum(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
     from glum import GeneralizedLinearRegressor
 
-    model = GeneralizedLinearRegressor(family=problem.family, fit_intercept=False, gradient_tol=1e-8)
+    model = GeneralizedLinearRegressor(
+        family=problem.family, fit_intercept=False, gradient_tol=1e-8
+    )
     mu = model.fit(X, y).predict(X)
     dispersion = None if problem.family == "gamma" else 1.0
     se = model.std_errors(X, y, mu, dispersion=dispersion, robust=False, expected_information=True)

@@ -19,7 +19,7 @@ _REPEAT_FOR = 2.0  # Seconds.
 
 
 class Measurement(NamedTuple):
-    """`first` includes compilation but not the import. `memory` is the extra peak, over X's size."""
+    """`first` includes compiling but not importing. `memory` is the extra peak over X's size."""
 
     answer: Answer
     first: float
@@ -43,7 +43,9 @@ def r_fitters() -> list[str]:
 
 def _measure_here(fitter: Callable[..., Answer], problem: Problem) -> Measurement:
     package = fitter.__name__.partition("_")[0]
-    importlib.import_module({"statsmodels": "statsmodels.api", "sklearn": "sklearn.linear_model"}.get(package, package))
+    importlib.import_module(
+        {"statsmodels": "statsmodels.api", "sklearn": "sklearn.linear_model"}.get(package, package)
+    )
     X, y = problem.generate()
     time.sleep(0.3)  # Lets the BLAS threads that made the data stop spinning.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak of resident memory.

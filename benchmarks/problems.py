@@ -53,7 +53,9 @@ class Problem:
     def mean(self, eta: np.ndarray) -> np.ndarray:
         return expit(eta) if self.family == "binomial" else np.exp(eta)
 
-    def scoring_step(self, X: np.ndarray, y: np.ndarray, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def scoring_step(
+        self, X: np.ndarray, y: np.ndarray, coef: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the Fisher scoring step from `coef`, and the standard errors there, in NumPy."""
         mu = self.mean(X @ coef)
         slope = mu * (1 - mu) if self.family == "binomial" else mu

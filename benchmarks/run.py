@@ -19,7 +19,11 @@ SHAPES = [
     Problem("binomial", 432_109, 50),
     Problem("poisson", 200_003, 200),
     Problem("poisson", 10_000_019, 20),
-    *(Problem(p.family, p.n + 7, p.p, variant) for variant in ("Fortran", "sorted", "uncentred") for p in HEADLINE),
+    *(
+        Problem(p.family, p.n + 7, p.p, variant)
+        for variant in ("Fortran", "sorted", "uncentred")
+        for p in HEADLINE
+    ),
 ]
 # These take over ten times jaxglm's time on the headline problems, and minutes on the largest.
 SLOW = {fitters.statsmodels, fitters.glmax, "glm.fit"}
@@ -44,7 +48,7 @@ def compare(problem: Problem, peers: list) -> None:
 
 
 def report_header(problem: Problem) -> None:
-    print(f"\n{problem}\n{'':14}{'repeat ms':>11}{'ratio':>7}{'first s':>9}{'memory / X':>12}{'gap in se':>11}")
+    print(f"\n{problem}\n{'':16}repeat ms  ratio  first s  memory / X  gap in se")
 
 
 def report(name: str, result: Measurement, ours: Measurement) -> None:
@@ -73,7 +77,9 @@ def small() -> None:
 def variance() -> None:
     for family in ("poisson", "binomial", "gamma", "negative_binomial", "tweedie"):
         problem = Problem(family, 1_000_000, 20)
-        closed, derived = (measure(f, problem) for f in (fitters.jaxglm, fitters.jaxglm_from_variance))
+        closed, derived = (
+            measure(f, problem) for f in (fitters.jaxglm, fitters.jaxglm_from_variance)
+        )
         np.testing.assert_allclose(derived.answer.deviance, closed.answer.deviance, rtol=1e-9)
         report_header(problem)
         report("closed forms", closed, closed)

@@ -24,7 +24,9 @@ class PyTree:
     """
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(cls, frozen=True, eq=False, repr=False, init="__init__" not in vars(cls))  # type: ignore[call-overload]
+        dataclasses.dataclass(
+            cls, frozen=True, eq=False, repr=False, init="__init__" not in vars(cls)
+        )
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         statics = [field.name for field in fields if field.metadata.get("static")]
         leaves = [field.name for field in fields if field.name not in statics]

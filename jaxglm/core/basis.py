@@ -109,7 +109,9 @@ def _orthogonalize(gram: Array, floors: Array) -> tuple[Array, Array]:
         start = index * _PANEL
         rows = lax.dynamic_slice_in_dim(stack, start, _PANEL)
         floor = lax.dynamic_slice_in_dim(floors, start, _PANEL)
-        change, pivots = _orthogonalize_panel(lax.dynamic_slice_in_dim(rows, start, _PANEL, 1), floor)
+        change, pivots = _orthogonalize_panel(
+            lax.dynamic_slice_in_dim(rows, start, _PANEL, 1), floor
+        )
         panel = lax.dynamic_slice_in_dim(stack, start, _PANEL, 1) @ change
         wanted = (pivots > floor)[:, None] & (jnp.arange(size) >= start + _PANEL)[None]
         multiples = jnp.where(wanted, change.T @ rows / pivots[:, None], 0)

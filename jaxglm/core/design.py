@@ -2,8 +2,7 @@
 
 from typing import final
 
-import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxglm.pytree import PyTree
 
@@ -39,7 +38,31 @@ class Dense(Design):
         return values @ self.matrix
 
     def gram(self, weights: Array) -> Array:
-        return self.matrix.T @ (self.matrix * weights[:, None])
+        return _product(self.matrix.T * weights[None], self.matrix)
 
     def dense(self) -> Array:
-        return jnp.asarray(self.matrix)
+        return self.matrix
+
+
+@final
+class Transposed(Design):
+    """A dense block held column by column."""
+
+    columns: Array
+
+    def times(self, coef: Array) -> Array:
+        return coef @ self.columns
+
+    def transpose_times(self, values: Array) -> Array:
+        return self.columns @ values
+
+    def gram(self, weights: Array) -> Array:
+        return _product(self.columns * weights[None], self.columns.T)
+
+    def dense(self) -> Array:
+        return self.columns.T
+
+
+def _product(left: Array, right: Array) -> Array:
+    # Left to itself XLA folds a transpose into the product, and then picks a slower kernel.
+    return lax.optimization_barrier(left) @ right

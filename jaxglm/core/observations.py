@@ -2,14 +2,13 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxglm.core.design import Design
-
 
 class Observations(NamedTuple):
-    """The data: whole arrays, a slab's windows on them, or one block. The last three may be None."""
+    """Whole arrays, a slab's windows on them, or one block. The last three may be None."""
 
     X: Any
     y: Any
@@ -37,17 +36,26 @@ class Observations(NamedTuple):
 
 
 def fingerprint(block: Observations, positions: Array) -> Array:
-    """Hash each of the five arrays, in a way that depends on order but not on the block size."""
-    return jnp.stack([_hash(values, positions) for values in block])
+    """Hash each of the five arrays, and the order of its values.
+
+    The vectors' hashes do not depend on how the rows are cut into blocks, but X's does.
+    """
+    vectors = (
+        0 if v is None else jnp.where(positions >= 0, _mix(v, positions), 0).sum()
+        for v in block[1:]
+    )
+    stored = [lax.optimization_barrier(leaf).ravel() for leaf in jax.tree.leaves(block.X)]
+    matrix = sum(
+        _mix(values, positions[0] * values.size + jnp.arange(values.size)).sum()
+        for values in stored
+    )
+    return jnp.array([matrix, *vectors], dtype=jnp.uint64)
 
 
-def _hash(values: Array | Design | None, positions: Array) -> Array:
-    if values is None:
-        return jnp.uint64(0)
-    table = values.dense() if isinstance(values, Design) else values[:, None]
-    rows = (positions[:, None] + 1).astype(jnp.uint64)
-    places = rows * table.shape[1] + jnp.arange(table.shape[1], dtype=jnp.uint64)[None]
-    # The multipliers are odd, so changing any one value is certain to change the sum.
-    bits = lax.bitcast_convert_type(table, jnp.uint64) + places * jnp.uint64(0x9E3779B97F4A7C15)
+def _mix(values: Array, places: Array) -> Array:
+    """Scramble each value's bits, one to one, in a way that depends on its place."""
+    bits = lax.bitcast_convert_type(values, jnp.uint64) + places.astype(jnp.uint64) * jnp.uint64(
+        0x9E3779B97F4A7C15
+    )
     bits = (bits ^ (bits >> 32)) * jnp.uint64(0xD6E8FEB86659FD93)
-    return jnp.where(rows > 0, bits ^ (bits >> 29), 0).sum()
+    return bits ^ (bits >> 29)

@@ -13,7 +13,7 @@ Residual = Callable[[Family, Array, Mean, Array], Array]
 
 def response(family: Family, y: Array, mean: Mean, weights: Array) -> Array:
     """y - mu."""
-    return mean.gap(y).value
+    return mean.difference(y)
 
 
 def working(family: Family, y: Array, mean: Mean, weights: Array) -> Array:
@@ -36,4 +36,6 @@ def _weigh(residuals: Array, weights: Array) -> Array:
     return jnp.where(weights > 0, residuals * jnp.sqrt(jnp.where(weights > 0, weights, 1)), 0)
 
 
-KINDS: dict[str, Residual] = {kind.__name__: kind for kind in (deviance, pearson, response, working)}
+KINDS: dict[str, Residual] = {
+    kind.__name__: kind for kind in (deviance, pearson, response, working)
+}

@@ -10,10 +10,11 @@ A fit passes through three phases, all made of the same sweep and the same `step
 """
 
 import enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxglm.core.barrier import Barrier
@@ -53,8 +54,8 @@ class State(NamedTuple):
         The caller's coefficients to head for once the rank is known, or NaN.
     dispersion
         A rough estimate, which makes the tolerances free of units.
-    decrement
-        The squared length of the last full step, in standard errors.
+    near
+        Whether the objective is by now nearly quadratic, so the information will change little.
     unsettled
         How many steps in a row were shortened, or changed some row's information markedly.
     """
@@ -72,7 +73,7 @@ class State(NamedTuple):
     promise: Array
     start: Array
     dispersion: Array
-    decrement: Array
+    near: Array
     unsettled: Array
     idle: Array
     n_iter: Array
@@ -91,6 +92,12 @@ class State(NamedTuple):
             expected=self.expected,
             closing=self.closing,
         )
+
+    def moved_to(self, coef: Array, *, closing: bool) -> "State":
+        """Go on from a point that was found by other means. The solver has yet to measure it."""
+        zero: Any = np.zeros((), self.length.dtype)
+        flag: Any = np.bool_(closing)
+        return self._replace(coef=coef, length=zero, promise=zero, expected=flag, closing=flag)
 
 
 def survey(block: Observations, positions: Array, family: Family) -> Array:
@@ -126,7 +133,7 @@ def begin(family: Family, surveyed: Array, start: Array, max_iter: int) -> State
         promise=zero,
         start=start,
         dispersion=jnp.ones(()),
-        decrement=zero + jnp.inf,
+        near=no,
         unsettled=count,
         idle=count,
         n_iter=count,
@@ -172,6 +179,7 @@ def _retreat(family: Family, state: State, totals: Totals) -> State:
         promise=state.promise * same,
         barrier=barrier,
         closing=jnp.zeros((), bool),
+        near=jnp.zeros((), bool),
         idle=state.idle + 1,
     )
 
@@ -180,12 +188,11 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
     trial, moved = state.trial(), state.length > 0
     basis, magnification = state.basis.refine(totals.gram, totals.lengths, ~state.ranked)
     usable, fitting = jnp.isfinite(magnification), trial.shift == 0
+    unsettling = (totals.moving > 0) | (state.length < 1) | (state.shift > 0)
     here = state._replace(
         coef=trial.coef,
         shift=trial.shift,
-        unsettled=jnp.where(
-            moved, (state.unsettled + 1) * ((totals.moving > 0) | (state.length < 1)), state.unsettled
-        ),
+        unsettled=jnp.where(moved, (state.unsettled + 1) * unsettling, state.unsettled),
         idle=jnp.where(moved, 0, state.idle + 1),
         n_iter=state.n_iter + moved,
     )
@@ -193,6 +200,7 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
     again = here._replace(
         basis=select(fitting & ~state.expected, state.basis, basis),
         expected=jnp.ones((), bool),
+        near=jnp.zeros((), bool),
         length=jnp.zeros(()),
         promise=jnp.zeros(()),
     )
@@ -222,7 +230,7 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
         length=jnp.ones(()),
         promise=jnp.where(fitting & ~closing & ~staged, decrement, 0),
         dispersion=dispersion,
-        decrement=jnp.where(fitting, decrement / dispersion, jnp.inf),
+        near=fitting & (here.unsettled == 0) & (barrier.strength == 0),
         status=jnp.where(
             done, jnp.where(barrier.holds, Status.BOUNDARY, Status.CONVERGED), state.status
         ),
@@ -233,8 +241,8 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
 def _dispersion(family: Family, totals: Totals) -> Array:
     """Return a low estimate of the dispersion. Each candidate can be inflated by a few rows."""
     sums = totals.sums
-    estimate = jnp.fmin(sums.pearson / sums.count, sums.squared_score / sums.information)
-    return jnp.fmin(estimate, 1) if family.fixed_dispersion else estimate
+    ceiling = 1 if family.fixed_dispersion else sums.pearson / sums.n_obs
+    return jnp.fmin(sums.squared_score / sums.information, ceiling)
 
 
 def _noise(coef: Array, basis: Basis, totals: Totals, dispersion: Array) -> Array:
@@ -252,11 +260,15 @@ class Solution(NamedTuple):
     aliased: Array
     deviance: Array
     pearson: Array
-    count: Array
+    n_obs: Array
     fingerprint: Array
     feasible: Array
     n_iter: Array
     status: Array
+
+    @property
+    def succeeded(self) -> Array:
+        return self.status <= Status.BOUNDARY
 
     @classmethod
     def of(cls, state: State, totals: Totals) -> "Solution":
@@ -266,7 +278,7 @@ class Solution(NamedTuple):
             aliased=state.basis.aliased,
             deviance=totals.deviance,
             pearson=totals.sums.pearson,
-            count=totals.sums.count,
+            n_obs=totals.sums.n_obs,
             fingerprint=totals.fingerprint,
             feasible=state.shift == 0,
             n_iter=state.n_iter,
@@ -278,7 +290,6 @@ def measure_next(block: Observations, positions: Array, family: Family, state: S
     return measure(block, positions, family, state.trial())
 
 
-@jax.jit
 def solve_slab(family: Family, slab: Slab, start: Array, max_iter: int) -> Solution:
     """Fit data that are all in one slab, as a single program."""
 
@@ -292,4 +303,6 @@ def solve_slab(family: Family, slab: Slab, start: Array, max_iter: int) -> Solut
 
     state = begin(family, slab.total(survey, family), start, max_iter)
     totals = jax.tree.map(jnp.zeros_like, sweep.eval_shape(state))
-    return Solution.of(*lax.while_loop(lambda c: c[0].status == Status.RUNNING, iterate, (state, totals)))
+    return Solution.of(
+        *lax.while_loop(lambda c: c[0].status == Status.RUNNING, iterate, (state, totals))
+    )

@@ -6,23 +6,25 @@ is in no program's shape. Its blocks are small enough to stay in cache while a k
 
 import math
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar, final
+from typing import Any, TypeVar, final
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxglm.core.design import Dense, Design
+from jaxglm.core.design import Dense, Design, Transposed
 from jaxglm.pytree import PyTree, static
 
 T = TypeVar("T")
 
-
-class Sweep(Protocol):
-    """Sums ``kernel(block, positions, *arguments)`` over all rows, wherever they are."""
-
-    def __call__(self, kernel: Callable[..., T], /, *arguments: Any) -> T: ...
+# XLA would split a block's longer loops across threads, at five times the cost of running them.
+COMPILER_OPTIONS = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_prefer_vector_width": 512,
+}
+_NARROW = 8
 
 
 class Window(PyTree):
@@ -36,24 +38,28 @@ class Window(PyTree):
 class RowMajor(Window):
     """Rows of the given shape, laid end to end in `values` from index `start`."""
 
-    values: ArrayLike
+    values: Array | np.ndarray
     start: ArrayLike
     shape: tuple[int, ...] = static()
 
     def take(self, row: Array, size: int) -> Array | Design:
         width = math.prod(self.shape)
         flat = lax.dynamic_slice_in_dim(self.values, self.start + row * width, size * width)
-        return Dense(flat.reshape(size, width)) if self.shape else flat
+        if not self.shape:
+            return flat
+        matrix = flat.reshape(size, width)
+        # Short rows fill vector registers so badly that it pays to transpose them once.
+        return Transposed(lax.optimization_barrier(matrix.T)) if width <= _NARROW else Dense(matrix)
 
 
 @final
 class ColumnMajor(Window):
     """A matrix stored as its transpose."""
 
-    columns: ArrayLike
+    columns: Array | np.ndarray
 
     def take(self, row: Array, size: int) -> Design:
-        return Dense(lax.dynamic_slice_in_dim(self.columns, row, size, axis=1).T)
+        return Transposed(lax.dynamic_slice_in_dim(self.columns, row, size, axis=1))
 
 
 @final
@@ -82,13 +88,18 @@ class Slab(PyTree):
         def apply(row: Array) -> tuple[T, Any]:
             block = self.windows._make(w and w.take(row, size) for w in self.windows)
             rows = row + jnp.arange(size)
-            return kernel(block, jnp.where(rows < self.count, self.first + rows, -1), *arguments)
+            positions = jnp.where(rows < self.count, self.first + rows, -1)
+            return kernel(block, positions, *arguments)
 
         def visit(carry: tuple[Array, T, Any]) -> tuple[Array, T, Any]:
             row, sums, joined = carry
             terms, values = apply(row)
             place = lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, row, 0)  # noqa: E731
-            return row + size, jax.tree.map(jnp.add, sums, terms), jax.tree.map(place, joined, values)
+            return (
+                row + size,
+                jax.tree.map(jnp.add, sums, terms),
+                jax.tree.map(place, joined, values),
+            )
 
         start = jnp.zeros((), int)
         terms, values = apply.eval_shape(start)

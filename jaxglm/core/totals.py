@@ -13,7 +13,6 @@ from jaxglm.core.barrier import Barrier
 from jaxglm.core.basis import Basis
 from jaxglm.core.observations import Observations, fingerprint
 from jaxglm.families import Family
-from jaxglm.families.scaled import Scaled
 
 
 def _radau(order: int) -> tuple[np.ndarray, np.ndarray]:
@@ -33,7 +32,7 @@ class Trial(NamedTuple):
     """A point to measure, and what to measure there.
 
     The point is ``eta = X coef + (1 - shift) offset + shift anchor``. A fit starts at shift = 1 and
-    coef = 0, where every eta is the anchor and so is valid, and moves to shift = 0 as soon as it can.
+    coef = 0, where every eta is the anchor and so is valid, and sheds the shift as soon as it can.
 
     Attributes
     ----------
@@ -60,7 +59,7 @@ class Sums(NamedTuple):
 
     Attributes
     ----------
-    count
+    n_obs
         Observations of positive weight.
     outside
         Rows whose mean is out of range.
@@ -72,7 +71,7 @@ class Sums(NamedTuple):
         See `Barrier`.
     """
 
-    count: Array
+    n_obs: Array
     outside: Array
     pearson: Array
     squared_score: Array
@@ -88,6 +87,8 @@ class Totals(NamedTuple):
     ----------
     gram, lengths
         See `Basis.measure`.
+    scalars
+        The `Sums`, in one array because each array returned adds to the cost of a dispatch.
     gain
         The rise in quasi-likelihood over the step: the score, integrated along it. This is finite
         and free of cancellation even where the deviance is not.
@@ -98,11 +99,15 @@ class Totals(NamedTuple):
     score: Array
     gram: Array
     lengths: Array
-    sums: Sums
+    scalars: Array
     gain: Array
     moving: Array
     deviance: Array
     fingerprint: Array
+
+    @property
+    def sums(self) -> Sums:
+        return Sums(*self.scalars)
 
 
 def measure(block: Observations, positions: Array, family: Family, trial: Trial) -> Totals:
@@ -110,21 +115,20 @@ def measure(block: Observations, positions: Array, family: Family, trial: Trial)
     used, y, variance, edges = weights > 0, block.y, family.variance, family.edges()
     eta = block.X.times(trial.coef) + (1 - trial.shift) * offset + trial.shift * trial.anchor
 
-    def weighted(values: Array) -> Array:
+    def weighted(values: Array | float) -> Array:
         return jnp.where(used, weights * values, 0)
 
     def repulsion(eta: Array, power: int) -> Array:
         return jnp.where(used, sum((eta - edge) ** -power for edge in edges), 0)
 
-    def information_at(eta: Array) -> Array:
-        return weighted(variance.information(family.mean(eta)).value)
-
     def objective_slope(eta: Array) -> Array:
         return weighted(family.score(y, eta)) + trial.barrier.strength * repulsion(eta, 1)
 
     mean = family.mean(eta)
-    score, slope = jax.jvp(lambda eta: weighted(family.score(y, eta)), (eta,), (jnp.ones_like(eta),))
-    information, crowding = information_at(eta), repulsion(eta, 2)
+    score, slope = jax.jvp(
+        lambda eta: weighted(family.score(y, eta)), (eta,), (jnp.ones_like(eta),)
+    )
+    information, crowding = weighted(family.information(eta)), repulsion(eta, 2)
     pull = score + trial.barrier.strength * repulsion(eta, 1)
     curvature = jnp.where(trial.expected, information, -slope) + trial.barrier.stiffness * crowding
     # Until the shift is gone the aim is only to lose it, moving least the rows nearest an edge.
@@ -135,21 +139,21 @@ def measure(block: Observations, positions: Array, family: Family, trial: Trial)
     inside = information >= 0
     for edge in edges:
         inside &= jnp.where(trial.anchor > edge, eta > edge, eta < edge)
-    precision, gap, room = Scaled() / variance(mean), mean.gap(y), mean.room()
+    gap = mean.gap(y)
     sums = Sums(
-        count=block.copies(positions),
+        n_obs=block.copies(positions),
         outside=used & ~inside,
-        pearson=weighted((gap * precision * gap).value),
+        pearson=weighted(0 if family.fixed_dispersion else (gap / variance(mean) * gap).value),
         squared_score=score**2 / jnp.maximum(block.copies(positions), 1),
         information=information,
-        magnitude=weighted((room * precision * room).value) + jnp.abs(curvature) * offset**2,
+        magnitude=jnp.abs(curvature) * (offset**2 + _resolution(family) ** 2),
         crowding=crowding,
     )
 
     def judge() -> tuple[Array, Array]:
         step = block.X.times(trial.step)
         slopes = jax.vmap(objective_slope)(eta[None] - jnp.outer(1 - _NODES, step))
-        before = information_at(eta - step)
+        before = weighted(family.information(eta - step))
         moving = jnp.abs(information - before) > 0.25 * before + 1e-280
         return _WEIGHTS @ slopes @ jnp.where(used, step, 0), moving.sum(dtype=float)
 
@@ -160,10 +164,16 @@ def measure(block: Observations, positions: Array, family: Family, trial: Trial)
     return Totals(
         block.X.transpose_times(pull),
         *trial.basis.measure(block.X, curvature),
-        Sums(*jnp.stack(sums).sum(axis=1)),
+        jnp.stack(sums).sum(axis=1),
         *lax.cond(trial.step.any(), judge, lambda: (zero, zero)),
         *lax.cond(trial.closing, close, lambda: (zero, jnp.zeros(len(block), jnp.uint64))),
     )
+
+
+def _resolution(family: Family) -> Array:
+    """Return the change in eta, from zero, that changes mu by its own size. It is 1 for the log."""
+    mean = family.mean(jnp.zeros(()))
+    return jnp.nan_to_num((mean.room() / mean.slope).value, posinf=0, neginf=0)
 
 
 def deviance(block: Observations, positions: Array, family: Family, eta: Array) -> Array:

@@ -8,6 +8,7 @@ from jaxglm.core.observations import Observations
 from jaxglm.errors import InputError
 from jaxglm.families import Family
 
+MAX_COLUMNS = 10_000
 _CHUNK_VALUES = 2**20
 
 
@@ -22,11 +23,25 @@ def observations(
     if X.size == 0:
         missing = "rows" if len(X) == 0 else "columns"
         raise InputError(f"X has no {missing}: its shape is {X.shape}. Pass at least one.")
+    if X.shape[1] > MAX_COLUMNS:
+        raise InputError(
+            f"X has {X.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}: a fit holds about "
+            "ten matrices with a row and a column for each. Drop columns, or transpose X if its "
+            "rows are not the observations."
+        )
     if y is None:
         raise InputError("y is None. Pass a response for each row of X.")
 
-    named = {"y": y, "weights": weights, "frequencies": frequencies, "offset": offset, "exposure": exposure}
-    y, weights, frequencies, offset, exposure = (_column(v, name, len(X)) for name, v in named.items())
+    named = {
+        "y": y,
+        "weights": weights,
+        "frequencies": frequencies,
+        "offset": offset,
+        "exposure": exposure,
+    }
+    y, weights, frequencies, offset, exposure = (
+        _column(v, name, len(X)) for name, v in named.items()
+    )
     used: Any = True
     for name, values in [("weights", weights), ("frequencies", frequencies)]:
         if values is not None:
@@ -120,25 +135,17 @@ def _log_exposure(exposure: np.ndarray, family: Family) -> np.ndarray:
 
 
 def refuse(
-    wrong: np.ndarray, values: np.ndarray, name: str, rule: str, remedy: str = "Correct or drop that row."
+    wrong: np.ndarray,
+    values: np.ndarray,
+    name: str,
+    rule: str,
+    remedy: str = "Correct or drop that row.",
 ) -> None:
     """If any value is wrong, raise an error that names the first."""
     if wrong.any():
         index = np.unravel_index(np.argmax(wrong), wrong.shape)
         value = "NaN" if np.isnan(values[index]) else f"{float(values[index]):.16g}"
         place = ", column ".join(map(str, index))
-        count = np.count_nonzero(wrong)
+        count = int(np.count_nonzero(wrong))
         others = f" (the first of {count:,})" * (count > 1)
         raise InputError(f"{rule}, but {name} is {value} in row {place}{others}. {remedy}")
-
-
-def find_intercept(data: Observations) -> int | None:
-    """Return the first column that is constant and not zero on the rows with weight."""
-    used: Any = np.True_
-    for values in (data.weights, data.frequencies):
-        used = used if values is None else used & (values > 0)
-    X, first = data.X, data.X[np.argmax(used)]
-    spread = slice(None, None, len(X) // 64 + 1)
-    sample = X[spread][np.broadcast_to(used, len(X))[spread]]
-    candidates = np.flatnonzero((sample == first).all(axis=0) & (first != 0))
-    return next((int(j) for j in candidates if not (used & (X[:, j] != first[j])).any()), None)

@@ -189,7 +189,7 @@ class Quasi(Family):
 
 
 _BY_NAME: dict[str, Callable[[], Family]] = {
-    re.sub(r"\B(?=[A-Z])", "_", family.__name__).lower(): family  # type: ignore[misc]
+    re.sub(r"\B(?=[A-Z])", "_", family.__name__).lower(): family
     for family in Family.__subclasses__()
     if family is not Quasi
 }

@@ -25,8 +25,9 @@ class Tail(NamedTuple):
 
     def limit(self, distance: Scaled) -> tuple[Array, Array]:
         """Return the distance, kept within reach, and log V there less log V at the limit."""
-        exponent = jnp.maximum(distance.exponent, self.log_reach)
-        return Scaled(distance.factor, exponent).value, self.power * (distance.exponent - exponent)
+        beyond = distance.exponent < self.log_reach
+        limited = jnp.where(beyond, distance.factor * jnp.exp(self.log_reach), distance.value)
+        return limited, jnp.where(beyond, self.power * (distance.exponent - self.log_reach), 0)
 
     def rounding(self, distance: Array, rounded: Array) -> Array:
         """Return the change in log V that undoes rounding a mean to a slightly wrong distance."""
@@ -58,15 +59,18 @@ class CustomVariance(Variance):
     def __call__(self, mean: Mean) -> Scaled:
         (low, high), (lower, upper) = self.domain, self.tails
         mu, log_correction = mean.value, jnp.zeros(())
-        for end, inward, tail, distance in [(low, 1, lower, mean.above), (high, -1, upper, mean.below)]:
+        for end, inward, tail, distance in [
+            (low, 1, lower, mean.above),
+            (high, -1, upper, mean.below),
+        ]:
             if np.isinf(end):
                 continue
             limited, beyond = tail.limit(distance)
-            point = end + inward * limited
-            if end != 0:
-                beyond += tail.rounding(limited, inward * (point - end))
             close = distance.value <= jnp.abs(mean.value)
-            mu, log_correction = jnp.where(close, point, mu), jnp.where(close, beyond, log_correction)
+            mu = jnp.where(close, end + inward * limited, mu)
+            if end != 0:
+                beyond += tail.rounding(limited, inward * (mu - end))
+            log_correction = jnp.where(close, beyond, log_correction)
         return Scaled(self.function(mu, *self.params), log_correction)
 
 

@@ -37,7 +37,7 @@ class Domain(NamedTuple):
         """Describe a mean that is given as a plain number."""
         return Mean(self, mu, Scaled(mu - self.low), Scaled(self.high - mu), Scaled())
 
-    def chart(self, t: Array) -> "Mean":
+    def chart(self, t: Number) -> "Mean":
         """Map the whole line onto the domain, nearing each finite end exponentially.
 
         In these coordinates a variance that vanishes like a power has no singularity.
@@ -64,9 +64,9 @@ UNIT = Domain(0.0, 1.0)
 
 def logistic(t: Array) -> tuple[Scaled, Scaled]:
     """Return 1 / (1 + exp(-t)) and its complement."""
-    negative, positive = jnp.where(t < 0, t, 0), jnp.where(t < 0, 0, t)
-    factor = 1 / (1 + jnp.exp(negative - positive))
-    return Scaled(factor, negative), Scaled(factor, -positive)
+    up, down = jnp.where(t < 0, t, 0), jnp.where(t < 0, 0, -t)
+    factor = 1 / (jnp.exp(up) + jnp.exp(down))
+    return Scaled(factor, up), Scaled(factor, down)
 
 
 class Mean(PyTree):
@@ -103,15 +103,19 @@ class Mean(PyTree):
             room = select(self.below.value <= room.value, self.below, room)
         return room
 
-    def gap(self, y: Array) -> Scaled:
-        """Return y - mu, measured from the end of the domain where that is more accurate."""
+    def difference(self, y: Array) -> Array:
+        """Return y - mu, measured from an end of the domain where that is more accurate."""
         (low, high), size = self.domain, jnp.abs(self.value)
         difference = y - self.value
         if self.domain.has_low and low != 0:
             difference = jnp.where(self.above.value < size, y - low - self.above.value, difference)
         if self.domain.has_high and high != 0:
             difference = jnp.where(self.below.value < size, y - high + self.below.value, difference)
-        gap = Scaled(difference)
+        return difference
+
+    def gap(self, y: Array) -> Scaled:
+        """Return y - mu in a form that cannot underflow when y is on an end."""
+        (low, high), gap = self.domain, Scaled(self.difference(y))
         if self.domain.has_low:
             gap = select(y == low, -self.above, gap)
         if self.domain.has_high:

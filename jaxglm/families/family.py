@@ -3,7 +3,6 @@
 import math
 from typing import ClassVar
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxglm.errors import InputError
@@ -50,6 +49,11 @@ class Family(PyTree):
         """The means that both the variance function and the link allow."""
         return self.variance.domain & self.link.means
 
+    @property
+    def canonical(self) -> bool:
+        """Whether d mu / d eta is known to equal V, so that the two need not be computed."""
+        return type(self.link) is self.variance.canonical_link
+
     def edges(self) -> list[Number]:
         """Return the finite values that eta must not reach. Most families have none."""
         ends = zip(self.means, self.link.means, self.link.ends, strict=True)
@@ -73,5 +77,11 @@ class Family(PyTree):
         return self.variance.domain.mean(mu).replace(slope=self.link.inverse(self.link(mu)).slope)
 
     def score(self, y: Array, eta: Array) -> Array:
-        """Return the slope of a row's log quasi-likelihood in eta, at unit weight and dispersion."""
-        return jnp.asarray(self.variance.score(y, self.mean(eta)).value)
+        """Return the slope in eta of the log quasi-likelihood, at unit weight and dispersion."""
+        mean = self.mean(eta)
+        return mean.difference(y) if self.canonical else self.variance.score(y, mean).value
+
+    def information(self, eta: Array) -> Array:
+        """Return the variance of `score`, which is the working weight."""
+        mean = self.mean(eta)
+        return (mean.slope if self.canonical else self.variance.information(mean)).value

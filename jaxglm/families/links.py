@@ -184,8 +184,8 @@ class CustomLink(Link):
     --------
     >>> import jax.numpy as jnp
     >>> import jaxglm as jg
-    >>> softplus = jg.CustomLink(lambda mu: jnp.log(jnp.expm1(mu)), lambda eta: jnp.logaddexp(0, eta))
-    >>> jg.Poisson(link=softplus)
+    >>> link = jg.CustomLink(lambda mu: jnp.log(jnp.expm1(mu)), lambda eta: jnp.logaddexp(0, eta))
+    >>> jg.Poisson(link=link)
     Poisson(link='custom')
     """
 
@@ -213,8 +213,12 @@ class CustomLink(Link):
             )
         # A limit that the formula cannot evaluate, such as inf / inf, is taken to be infinite.
         direction = np.sign(limits[2] - limits[1])
-        limits = np.where(np.isnan(limits[::3]), [-direction * np.inf, direction * np.inf], limits[::3])
-        vars(self).update(forward=forward, backward=backward, domain=means, limits=tuple(limits.tolist()))
+        limits = np.where(
+            np.isnan(limits[::3]), [-direction * np.inf, direction * np.inf], limits[::3]
+        )
+        vars(self).update(
+            forward=forward, backward=backward, domain=means, limits=tuple(limits.tolist())
+        )
 
     @property
     def means(self) -> Domain:

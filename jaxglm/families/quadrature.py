@@ -12,7 +12,7 @@ from numpy.polynomial import legendre
 from jaxglm.families.scaled import Scaled
 
 _ORDER = 16
-_FIRST_WIDTH, _MAX_WIDTH = 4.0, 8.0
+_MAX_WIDTH = 8.0
 _MAX_PANELS = 4000
 # A smooth panel's error is about the square of its last Legendre coefficients.
 _ROUGHNESS = 1e-6
@@ -41,35 +41,43 @@ class _March(NamedTuple):
     panels: Array
 
 
-def integrate(integrand: Callable[[Array], Scaled], start: Array, stop: Array) -> Array:
-    """Integrate a positive or negative function from `start` to `stop`, which may be infinite.
+def integrate(
+    integrand: Callable[[Array], tuple[Scaled, Scaled]], start: Array, stop: Array
+) -> Array:
+    """Integrate a function of one sign from `start` to `stop`, which may be infinite.
 
     Each integral marches along in panels, halving a panel that is too rough and doubling after one
     that is not. Towards infinity it stops once the integrand has met its exponential asymptote, and
-    adds the rest exactly.
+    adds the rest exactly. An integral that cannot be resolved is NaN.
 
     Parameters
     ----------
     integrand
-        Takes an array with the shape of `start` and one more leading axis.
+        Takes an array with the shape of `start` and one more leading axis. Returns two factors, a
+        smooth one and a positive one, so that a zero of the first hides no kink in the second.
     start, stop
         Vectors of limits.
     """
     endless, heading = jnp.isinf(stop), jnp.sign(stop - start)
-    far = integrand(jnp.array([[_FAR], [2 * _FAR]]) * jnp.where(endless, heading, 0))
-    log_far = jnp.broadcast_to(Scaled(jnp.abs(far.factor), far.exponent).log(), (2, *start.shape))
-    decay = (log_far[0] - log_far[1]) / _FAR
+    smooth, positive = integrand(jnp.outer(jnp.array([_FAR, 2 * _FAR]), heading * endless))
+    sign = jnp.sign(smooth.factor)
+    log_far = (Scaled(sign) * smooth * positive).log() + jnp.zeros((2, len(start)))
+    sign, decay = jnp.broadcast_to(sign, log_far.shape)[0], (log_far[0] - log_far[1]) / _FAR
 
     def advance(march: _March) -> _March:
         remaining = jnp.abs(stop - march.position)
         width = jnp.minimum(march.width, remaining)
-        values = integrand(march.position + _NODES[:, None] * (heading * width)[None]).value
-        mean, *last_terms = _RULES @ values
-        total, position = march.total + heading * width * mean, march.position + heading * width
-        roughness = sum(map(jnp.abs, last_terms))
-        rough = roughness > _ROUGHNESS * jnp.abs(mean) + _NEGLIGIBLE * jnp.abs(total) / _MAX_WIDTH / width
+        position = march.position + heading * width
+        smooth, positive = integrand(march.position[None] + jnp.outer(_NODES, heading * width))
+        density = (Scaled(exponent=smooth.exponent) * positive).value
+        values = smooth.factor * density
+        (mean, roughness), (_, hidden) = _examine(values), _examine(density)
+        total = march.total + heading * width * mean
+        roughness = jnp.fmax(roughness, hidden)
+        matters = roughness * width * jnp.abs(mean) > _NEGLIGIBLE / 10 * jnp.abs(total)
+        rough = (roughness > _ROUGHNESS) & matters
 
-        asymptote = jnp.sign(mean) * jnp.exp(log_far[0] + decay * (_FAR - heading * position))
+        asymptote = sign * jnp.exp(log_far[0] + decay * (_FAR - heading * position))
         whole = total + heading * asymptote / decay
         met = endless & (jnp.abs(values[-1] - asymptote) <= _NEGLIGIBLE * decay * jnp.abs(whole))
         arrived = met | (width == remaining) | ~jnp.isfinite(total)
@@ -85,7 +93,13 @@ def integrate(integrand: Callable[[Array], Scaled], start: Array, stop: Array) -
 
     empty = start == stop
     diverges = endless & ~empty & ~(decay > _LEAST_DECAY)
-    total = jnp.where(diverges, heading * jnp.sign(jnp.broadcast_to(far.factor, log_far.shape)[0]) * jnp.inf, 0)
-    march = _March(start, jnp.full_like(start, _FIRST_WIDTH), total, empty | diverges, jnp.array(0))
+    total = jnp.where(diverges, heading * sign * jnp.inf, 0)
+    march = _March(start, jnp.full_like(start, _MAX_WIDTH), total, empty | diverges, jnp.array(0))
     march = jax.lax.while_loop(lambda m: ~m.done.all() & (m.panels < _MAX_PANELS), advance, march)
     return jnp.where(march.done, march.total, jnp.nan)
+
+
+def _examine(values: Array) -> tuple[Array, Array]:
+    """Return a panel's mean, and the size of its last Legendre coefficients relative to that."""
+    mean, *last = _RULES @ values
+    return mean, sum(map(jnp.abs, last)) / jnp.abs(mean)

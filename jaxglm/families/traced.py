@@ -36,9 +36,9 @@ class Traced:
                     + str(error).partition("\n")[0]
                 ) from error
             # The trace refers to any array that the function closed over, which may yet change.
-            self._function = jaxpr_as_fun(program.replace(
-                consts=[np.array(constant) for constant in program.consts]
-            ))
+            self._function = jaxpr_as_fun(
+                program.replace(consts=[np.array(constant) for constant in program.consts])
+            )
             self._text = jax.jit(self._scalar).lower(*arguments).as_text()
 
     def _scalar(self, *arguments: Array) -> Array:

@@ -1,12 +1,14 @@
 """Variance functions: what follows from any V, and closed forms for the classical ones."""
 
 import math
-from typing import final
+from typing import ClassVar, final
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxglm.families.domain import POSITIVE, REAL, UNIT, Domain, Mean
+from jaxglm.families.links import Identity, Link, Log, Logit
 from jaxglm.families.quadrature import integrate
 from jaxglm.families.scaled import Number, Scaled
 from jaxglm.pytree import PyTree
@@ -14,8 +16,9 @@ from jaxglm.pytree import PyTree
 # Within this relative distance of mu, y - mu would cancel in the deviance's usual forms.
 _NEAR = 1e-4
 # The two-point Gauss rule on (0, 1) for the weight function 2 (1 - s).
-_NEAR_NODES = (0.4 - math.sqrt(6) / 10, 0.4 + math.sqrt(6) / 10)
-_NEAR_WEIGHTS = (0.5 + math.sqrt(6) / 18, 0.5 - math.sqrt(6) / 18)
+_NODES = (0.4 - math.sqrt(6) / 10, 0.4 + math.sqrt(6) / 10)
+_WEIGHTS = (0.5 + math.sqrt(6) / 18, 0.5 - math.sqrt(6) / 18)
+_KNOTS = np.linspace(-15, 15, 16)
 
 
 class Variance(PyTree):
@@ -24,6 +27,8 @@ class Variance(PyTree):
     A subclass needs only `domain` and `__call__`. It may replace `scale` and `_deviance`, which
     integrate V numerically, with closed forms.
     """
+
+    canonical_link: ClassVar[type[Link] | None] = None
 
     @property
     def domain(self) -> Domain:
@@ -42,43 +47,67 @@ class Variance(PyTree):
 
     def deviance_residual(self, y: Array, mean: Mean) -> Array:
         """Return sign(y - mu) sqrt(d), where d = 2 * integral from mu to y of (y - u) / V(u) du."""
-        gap = mean.gap(y).value
-        near = jnp.abs(gap) < _NEAR * mean.room().value
+        gap, reach = mean.difference(y), jnp.minimum(mean.above.value, mean.below.value)
+        near = jnp.abs(gap) < _NEAR * (jnp.abs(mean.value) if self.domain == REAL else reach)
         # Next to mu, d / (y - mu)^2 is a weighted mean of 1 / V, which is smooth through y = mu.
-        small = jnp.where(near, gap, 0)
-        precision = sum(
-            weight / self(mean.shifted(node * small)).value
-            for node, weight in zip(_NEAR_NODES, _NEAR_WEIGHTS, strict=True)
-        )
+        first, second = (1 / self(mean.shifted(s * jnp.where(near, gap, 0))).value for s in _NODES)
+        near &= jnp.abs(second - first) < 10 * _NEAR * first
+        precision = _WEIGHTS[0] * first + _WEIGHTS[1] * second
         root = jnp.sqrt(jnp.where(near, precision, self._deviance(y, mean, ~near)))
-        return root * jnp.where(near, gap, jnp.sign(mean.gap(y).factor))
+        return root * jnp.where(near, gap, jnp.sign(gap))
 
     def scale(self, mean: Mean) -> Array:
         """Return the integral of V ** -0.5, from the domain's lower end if it converges there."""
 
-        def integrand(t: Array) -> Scaled:
-            return self.information(self.domain.chart(t)).sqrt()
+        def integrand(t: Array) -> tuple[Scaled, Scaled]:
+            return Scaled(), self.information(self.domain.chart(t)).sqrt()
 
-        t = mean.coordinate()
-        from_centre = integrate(integrand, jnp.zeros_like(t), t)
+        t, centre = mean.coordinate(), jnp.zeros(1)
         if not self.domain.has_low:
-            return from_centre
-        from_low = -integrate(integrand, t, jnp.full_like(t, -jnp.inf))
-        return jnp.where(jnp.isfinite(from_low) & (t < jnp.inf), from_low, from_centre)
+            return integrate(integrand, jnp.zeros_like(t), t)
+        up_to_centre = -integrate(integrand, centre, centre - jnp.inf)
+        converges = jnp.isfinite(up_to_centre)
+        downward = converges & (t < 0)
+        part = integrate(integrand, jnp.where(downward, t, 0), jnp.where(downward, -jnp.inf, t))
+        return jnp.where(downward, -part, part + jnp.where(converges, up_to_centre, 0))
 
     def _deviance(self, y: Array, mean: Mean, wanted: Array) -> Array:
         """Return d for y not next to mu. Rows that are not `wanted` may have any value."""
+
+        def integral(y: Array, start: Array, stop: Array) -> Array:
+            def integrand(t: Array) -> tuple[Scaled, Scaled]:
+                point = self.domain.chart(t)
+                return point.gap(y[None]), point.slope / self(point)
+
+            return 2 * integrate(integrand, start, stop)
+
         start = mean.coordinate()
         stop = jnp.where(wanted, self.domain.mean(y).coordinate(), start)
-        return 2 * integrate(lambda t: self.score(y, self.domain.chart(t)), start, stop)
+        if self.domain == REAL:
+            return integral(y, start, stop)
+        # Many rows have y on an end, and the way there is long. So it is integrated once from each
+        # of a few knots, and those rows go only as far as the next knot.
+        ends = [
+            (end, limit) for end, limit in zip(self.domain, REAL, strict=True) if math.isfinite(end)
+        ]
+        ys, limits = jnp.repeat(jnp.array(ends).T, _KNOTS.size, axis=1)
+        table = integral(ys, jnp.tile(_KNOTS, len(ends)), limits).reshape(len(ends), -1)
+        place = (start - _KNOTS[0]) / (_KNOTS[1] - _KNOTS[0])
+        knot = jnp.where(stop > 0, jnp.ceil(place), jnp.floor(place)).astype(int)
+        joins = jnp.isinf(stop) & (knot >= 0) & (knot < _KNOTS.size)
+        rest = jnp.where(joins, jnp.where(stop > 0, table[-1][knot], table[0][knot]), 0)
+        return integral(y, start, jnp.where(joins, jnp.asarray(_KNOTS)[knot], stop)) + rest
 
 
 def _log_ratio(y: Array, mu: Scaled, gap: Array) -> Array:
     """Return log(y / mu) to full relative precision, given y - mu. It is zero where y = 0."""
-    exponent = jnp.maximum(mu.exponent, -600)  # Further down, mu would underflow.
-    smaller = jnp.where(gap > 0, Scaled(mu.factor, exponent).value, y)
-    size = jnp.log1p(jnp.where(gap > 0, gap, -gap) / jnp.where(y > 0, smaller, 1))
-    return jnp.where(y > 0, jnp.where(gap > 0, size, -size) + (exponent - mu.exponent), 0)
+    tiny = mu.exponent < -600  # Further down, mu would underflow.
+    smaller = jnp.where(gap > 0, jnp.where(tiny, mu.factor * math.exp(-600), mu.value), y)
+    excess = jnp.where(gap > 0, gap, -gap) / jnp.where(y > 0, smaller, 1)
+    size = jnp.log1p(excess)
+    return jnp.where(
+        y > 0, jnp.where(gap > 0, size, -size) - jnp.where(tiny, mu.exponent + 600, 0), 0
+    )
 
 
 def _poisson_deviance(y: Array, mu: Scaled, gap: Array) -> Array:
@@ -90,6 +119,7 @@ class ConstantVariance(Variance):
     """V = 1."""
 
     domain = REAL
+    canonical_link = Identity
 
     def __call__(self, mean: Mean) -> Scaled:
         return Scaled()
@@ -104,6 +134,8 @@ class ConstantVariance(Variance):
 @final
 class PoissonVariance(Variance):
     """V = mu."""
+
+    canonical_link = Log
 
     def __call__(self, mean: Mean) -> Scaled:
         return mean.above
@@ -120,6 +152,7 @@ class BinomialVariance(Variance):
     """V = mu (1 - mu)."""
 
     domain = UNIT
+    canonical_link = Logit
 
     def __call__(self, mean: Mean) -> Scaled:
         return mean.above * mean.below
@@ -128,7 +161,7 @@ class BinomialVariance(Variance):
         return 2 * jnp.arctan2(mean.above.sqrt().value, mean.below.sqrt().value)
 
     def _deviance(self, y: Array, mean: Mean, wanted: Array) -> Array:
-        gap = mean.gap(y).value
+        gap = mean.difference(y)
         return _poisson_deviance(y, mean.above, gap) + _poisson_deviance(1 - y, mean.below, -gap)
 
 

@@ -1,22 +1,18 @@
-"""Driving the solver: as one program for small data, and from Python, sweep by sweep, for large."""
-
-from collections.abc import Callable
+"""Driving the solver to an answer or an error."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxglm.core import approach, solver
-from jaxglm.core.observations import Observations
-from jaxglm.core.solver import Solution, State, Status
-from jaxglm.core.totals import Totals
+from jaxglm.core import solver
+from jaxglm.core.solver import Solution, Status
+from jaxglm.core.sweep import COMPILER_OPTIONS
 from jaxglm.data.arrays import check_finite
 from jaxglm.data.rows import Rows
 from jaxglm.errors import ConvergenceError
 from jaxglm.families import Family
+from jaxglm.model.large import solve_large
 
-_RUN = 8  # The sample takes rows in runs, which fill a cache line in Fortran order too.
+_solve_slab = jax.jit(solver.solve_slab, compiler_options=COMPILER_OPTIONS)
 
 
 def solve(
@@ -26,19 +22,19 @@ def solve(
     max_iter: int = 100,
     progress: bool | None = False,
 ) -> Solution:
-    """Find the optimum and return NumPy values for X's own columns, or raise an error."""
+    """Find the optimum, and return NumPy values for X's own columns."""
     columns = rows.arrays.X.shape[1]
-    padded = np.zeros(rows.width)
+    padded = np.zeros(rows.layout.width)
     padded[:columns] = np.nan if start is None else start
     with jax.enable_x64(True):
-        if rows.small:
-            solution = solver.solve_slab(family, rows.slab(0, rows.count), padded, max_iter)
+        if rows.layout.small:
+            solution = _solve_slab(family, rows.slab(rows.spans[0]), padded, max_iter)
         else:
-            solution = _solve_large(rows, family, padded, max_iter)
+            solution = solve_large(rows, family, padded, max_iter, progress)
         solution = Solution._make(map(np.asarray, solution))
-    if int(solution.status) not in (Status.CONVERGED, Status.BOUNDARY):
+    if not solution.succeeded:
         check_finite(rows.arrays.X, "X")
-        raise ConvergenceError(str(solution.status))
+        raise ConvergenceError(_explain(solution, family))
     return solution._replace(
         coef=solution.coef[:columns],
         vectors=solution.vectors[:columns, :columns],
@@ -46,67 +42,23 @@ def solve(
     )
 
 
-def _solve_large(rows: Rows, family: Family, start: np.ndarray, max_iter: int) -> Solution:
-    state = _warm_start(rows, family, start, max_iter)
-    if state is not None:
-        solution = Solution.of(*_iterate(rows, family, state))
-        if int(solution.status) in (Status.CONVERGED, Status.BOUNDARY):
-            return solution
-    return Solution.of(*_iterate(rows, family, _begin(rows, family, start, max_iter)))
-
-
-def _begin(rows: Rows, family: Family, start: np.ndarray, max_iter: int) -> State:
-    return solver.begin(family, rows.total(solver.survey, family), start, max_iter)
-
-
-def _iterate(
-    rows: Rows, family: Family, state: State, until: Callable[[State], bool] = lambda state: False
-) -> tuple[State, Totals]:
-    while True:
-        totals = rows.total(solver.measure_next, family, state)
-        state = solver.step(family, state, totals)
-        if int(state.status) != Status.RUNNING or until(state):
-            return state, totals
-
-
-def _warm_start(rows: Rows, family: Family, start: np.ndarray, max_iter: int) -> State | None:
-    """Approach the optimum from a fit to a sample, or return None if the sample is no guide."""
-    size = max(min(rows.count // 16, 2**18), 100 * rows.width, 8192)
-    if size > rows.count // 3:
-        return None
-    sample = rows.take(_spread(rows.count, size))
-
-    def within_sampling_error(state: State) -> bool:
-        settled = int(state.unsettled) == 0 and float(state.length) == 1
-        return settled and float(state.decrement) < rows.width
-
-    sampled, _ = _iterate(sample, family, _begin(sample, family, start, max_iter), within_sampling_error)
-    if int(sampled.status) != Status.RUNNING or float(sampled.barrier.strength) > 0:
-        return None
-    if np.any(sampled.basis.aliased) and not _aliased_in_all(rows, sampled):
-        return None
-    state = approach.begin(sampled, sample.count / rows.count)
-    while not state.finished:
-        state = approach.step(state, rows.total(approach.score, family, state.coef))
-    return approach.hand_over(sampled, state)
-
-
-def _spread(count: int, size: int) -> np.ndarray:
-    """Choose about `size` rows, evenly but not periodically, so as to miss no pattern."""
-    runs = size // _RUN
-    stride = count // runs
-    starts = np.arange(runs) * count // runs + np.random.default_rng(0).integers(stride - _RUN + 1, size=runs)
-    return (starts[:, None] + np.arange(_RUN)).ravel()
-
-
-def _aliased_in_all(rows: Rows, sampled: State) -> bool:
-    """Test whether a generic mixture of the sample's null vectors is null on all the rows."""
-    basis = jax.device_get(sampled.basis)
-    null = basis.vectors[:, basis.aliased]
-    left, terms = rows.total(_cancellation, null @ np.random.default_rng(0).uniform(1, 2, null.shape[1]))
-    return bool(left <= 1e-28 * terms)
-
-
-def _cancellation(block: Observations, positions: Array, vector: Array) -> Array:
-    weights = block.total_weights(positions)
-    return jnp.stack([block.X.times(vector) ** 2, block.X.dense() ** 2 @ vector**2]) @ weights
+def _explain(solution: Solution, family: Family) -> str:
+    if solution.status == Status.INVALID:
+        return (
+            "The score or the information is not finite where the fit starts. Rescale any column, "
+            "weight or response that is beyond 1e100, and check that V can be evaluated there."
+        )
+    if not solution.feasible:
+        return (
+            f"No coefficients were found that keep every mean inside {family.means} under the "
+            f"{family.link.name} link. Add an intercept, check the offset, or choose another link."
+        )
+    if solution.status == Status.ITERATION_LIMIT:
+        return (
+            f"The fit did not converge in {solution.n_iter} iterations. Raise max_iter; if that "
+            "does not help, the optimum may be at infinity, and the family or link may not suit."
+        )
+    return (
+        f"The fit stalled after {solution.n_iter} iterations: no step improves it, yet the score "
+        "is not zero. Check the offset and any extreme rows, or choose another family or link."
+    )

@@ -3,6 +3,7 @@
 from numbers import Integral
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,6 +13,7 @@ from jaxglm.errors import InputError
 from jaxglm.families import Family
 from jaxglm.families.catalog import as_family
 from jaxglm.model import driver
+from jaxglm.model.null import find_intercept
 from jaxglm.model.result import Fit
 
 
@@ -51,7 +53,7 @@ def fit(
     max_iter
         The most steps to take.
     progress
-        Whether a fit that lasts over two seconds counts its passes on standard error. By default
+        Whether a fit that lasts over five seconds counts its passes on standard error. By default
         it does so on a terminal.
 
     Raises
@@ -74,9 +76,11 @@ def fit(
         raise InputError(f"max_iter must be a positive integer, not {max_iter!r}.")
     rows, columns = Rows(data), data.X.shape[1]
     solution = driver.solve(rows, family, _as_start(start, columns), int(max_iter), progress)
-    intercept = arrays.find_intercept(data)
+    intercept = find_intercept(rows)
     names = _names(X, columns, intercept)
-    return Fit(family, rows.detached(), solution, names, has_intercept=intercept is not None)
+    if rows.layout.small:  # A copy costs little, and cannot be overwritten.
+        rows = Rows(jax.tree.map(np.copy, data))
+    return Fit(family, rows, solution, names, has_intercept=intercept is not None)
 
 
 def _as_start(start: ArrayLike | None, columns: int) -> np.ndarray | None:
@@ -85,7 +89,7 @@ def _as_start(start: ArrayLike | None, columns: int) -> np.ndarray | None:
     coef = arrays.as_numbers(start, "start")
     if coef.shape != (columns,):
         raise InputError(
-            f"start must have a value for each of X's {columns} columns, but has shape {coef.shape}."
+            f"start needs a value for each of X's {columns} columns, but has shape {coef.shape}."
         )
     # Another fit's coefficients will do, even if some are aliased.
     return np.where(np.isfinite(coef), coef, 0)

@@ -1,7 +1,9 @@
 """The null model, which has the offset and at most an intercept."""
 
+import functools
 import math
 
+import numpy as np
 from jax import Array
 
 from jaxglm.core import totals
@@ -9,6 +11,24 @@ from jaxglm.core.observations import Observations
 from jaxglm.data.rows import Rows
 from jaxglm.families import Family
 from jaxglm.model import driver
+
+
+def find_intercept(rows: Rows) -> int | None:
+    """Return the first column that is constant and not zero on the rows with weight."""
+    X, _, *masses, _ = rows.arrays
+    used = np.ones(rows.count, dtype=bool)
+    for values in masses:
+        used &= True if values is None else values > 0
+    first = X[np.argmax(used)]
+
+    def varies(some: slice, columns: slice | int) -> np.ndarray:
+        return (X[some, columns] != first[columns]).T.any(axis=-1, where=used[some])
+
+    candidates = (first != 0) & ~varies(slice(None, None, rows.count // 64 + 1), slice(None))
+    for column in np.flatnonzero(candidates).tolist():
+        if not any(rows.each(functools.partial(varies, columns=column))):
+            return column
+    return None
 
 
 def null_deviance(rows: Rows, family: Family, has_intercept: bool) -> float:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -59,15 +60,17 @@ class Fit:
         self.aliased = np.array(solution.aliased)
         self.coef = np.where(self.aliased, np.nan, solution.coef)
         self.deviance = float(solution.deviance)
-        self.df_resid = int(solution.count) - int(np.count_nonzero(~self.aliased))
-        self.df_null = int(solution.count) - has_intercept
+        self.df_resid = int(solution.n_obs) - int(np.count_nonzero(~self.aliased))
+        self.df_null = int(solution.n_obs) - has_intercept
         pearson = float(solution.pearson) / self.df_resid if self.df_resid else np.nan
         self.dispersion = 1.0 if family.fixed_dispersion else pearson
         variances = self.dispersion * (solution.vectors**2).sum(axis=1, where=~self.aliased)
         self.se = np.where(self.aliased, np.nan, np.sqrt(variances))
 
     def __repr__(self) -> str:
-        return f"<Fit of {self.family!r} to {self._rows.count:,} rows and {len(self.names)} columns>"
+        return (
+            f"<Fit of {self.family!r} to {self._rows.count:,} rows and {len(self.names)} columns>"
+        )
 
     @property
     def theta(self) -> float | None:
@@ -105,7 +108,9 @@ class Fit:
     def cov(self) -> np.ndarray:
         """Return the covariance of `coef`: dispersion * inverse(X'WX), and NaN where aliased."""
         kept = self._solution.vectors[:, ~self.aliased]
-        return np.where(self.aliased | self.aliased[:, None], np.nan, self.dispersion * kept @ kept.T)
+        return np.where(
+            self.aliased | self.aliased[:, None], np.nan, self.dispersion * kept @ kept.T
+        )
 
     @property
     def rows(self) -> np.ndarray:
@@ -121,6 +126,11 @@ class Fit:
     def weights(self) -> np.ndarray:
         """The prior weights of one copy of each row."""
         return self._per_row("weights")
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """How many times each row was observed."""
+        return self._per_row("frequencies")
 
     @functools.cached_property
     def linear_predictor(self) -> np.ndarray:
@@ -155,13 +165,15 @@ class Fit:
         return summarize(self)
 
     def _per_row(self, quantity: str) -> np.ndarray:
-        coef = np.pad(self._solution.coef, (0, self._rows.width - len(self.names)))
+        coef = np.pad(self._solution.coef, (0, self._rows.layout.width - len(self.names)))
         hashes, values = self._rows.map(_row_kernel(quantity), self.family, coef)
         self._verify(hashes)
         return values
 
     def _verify(self, hashes: Array, ignore: str = "") -> None:
-        for name, now, then in zip(Observations._fields, hashes, self._solution.fingerprint, strict=True):
+        for name, now, then in zip(
+            Observations._fields, hashes, self._solution.fingerprint, strict=True
+        ):
             if now != then and name != ignore:
                 raise InputError(
                     f"{name} has been overwritten since the fit, which shares large arrays instead "
@@ -171,13 +183,22 @@ class Fit:
 
 @functools.cache
 def _row_kernel(quantity: str) -> Callable[..., Any]:
-    def kernel(block: Observations, positions: Array, family: Family, coef: Array) -> tuple[Array, Array]:
+    def kernel(
+        block: Observations, positions: Array, family: Family, coef: Array
+    ) -> tuple[Array, Array]:
         eta, weights = block.linear_predictor(coef), block.prior_weights(positions)
         mean = family.mean(eta)
         if quantity in KINDS:
             values = KINDS[quantity](family, block.y, mean, weights)
         else:
-            values = {"y": block.y, "weights": weights, "eta": eta, "mu": mean.value}[quantity]
+            frequencies = jnp.ones_like(eta) if block.frequencies is None else block.frequencies
+            values = {
+                "y": block.y,
+                "weights": weights,
+                "frequencies": frequencies,
+                "eta": eta,
+                "mu": mean.value,
+            }[quantity]
         return fingerprint(block, positions), values
 
     return kernel

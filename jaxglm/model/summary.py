@@ -35,7 +35,12 @@ def _coefficients(fit: Any) -> list[str]:
     table = [["", "coef", "se", "z" if fit.family.fixed_dispersion else "t", "p"]]
     columns = fit.names, fit.aliased, fit.coef, fit.se, fit.statistic, fit.p_value
     for name, aliased, coef, se, statistic, p in zip(*columns, strict=True):
-        cells = [f"{coef:#.5g}", f"{se:#.4g}", f"{statistic:.2f}", "<1e-16" if p < 1e-16 else f"{p:.3g}"]
+        cells = [
+            f"{coef:#.5g}",
+            f"{se:#.4g}",
+            f"{statistic:.2f}",
+            "<1e-16" if p < 1e-16 else f"{p:.3g}",
+        ]
         table.append([name, *(["aliased", "", "", ""] if aliased else cells)])
     return _align(table)
 

@@ -1,0 +1,116 @@
+"""How NumPy arrays are cut into slabs, sharing their memory with JAX where it can be shared."""
+
+import math
+import os
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxglm.core.sweep import ColumnMajor, RowMajor, Slab, Window
+
+# A sweep is limited by memory bandwidth well before it runs out of cores.
+WORKERS = min(os.cpu_count() or 1, 8)
+
+_ALIGNMENT = 8  # In float64 values. JAX shares a buffer only if it starts at such a multiple.
+# A shared slab is large, to take few dispatches. A copied one must stay in the last cache.
+_SHARED_VALUES, _COPIED_VALUES = 2**21, 2**19
+_WORTH_THREADS = 2**17  # Values, counting the arithmetic of a row as eight.
+_SMALL_CAPACITIES, _SMALL_BLOCK = (2048, 32768), 128
+
+
+class Layout(NamedTuple):
+    """The shapes that compiled code sees.
+
+    Small data make one slab, padded to one of a few shapes so that different problems share code.
+    For large data the shapes depend on the number of columns alone.
+
+    Attributes
+    ----------
+    width
+        The number of columns, counting padding.
+    capacity, block_size
+        The number of rows in a slab and in a block.
+    """
+
+    small: bool
+    by_columns: bool
+    width: int
+    capacity: int
+    block_size: int
+
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> "Layout":
+        count, width = len(matrix), math.prod(matrix.shape[1:])
+        padded = next((size for size in (8, 16) if size >= width), _round_up(width, 32))
+        if count <= _SMALL_CAPACITIES[padded <= 32]:
+            capacity = next(size for size in _SMALL_CAPACITIES if size >= count)
+            return cls(True, False, padded, capacity, _SMALL_BLOCK)
+        by_columns = width > 1 and abs(matrix.strides[0]) < abs(matrix.strides[1])
+        block_size = 512 if width <= 64 else 256
+        capacity = (_SHARED_VALUES if _shareable(matrix) else _COPIED_VALUES) // width
+        capacity = _round_up(min(max(capacity, 2048), 2**17), block_size)
+        return cls(False, by_columns, width, capacity, block_size)
+
+    def spans(self, count: int, margin: int = _ALIGNMENT) -> list[slice]:
+        """Split rows evenly among the workers, but for at least `margin` of them at each end.
+
+        An aligned view of those could reach outside the array, so they get small, copied slabs.
+        """
+        if self.small:
+            return [slice(0, count)]
+        blocks = max(count - 2 * margin, 0) // self.block_size
+        slabs = math.ceil(blocks * self.block_size / self.capacity) or 1
+        if count * (self.width + 8) > _WORTH_THREADS:
+            slabs = _round_up(slabs, WORKERS)
+        cuts = {
+            min(margin + blocks * i // slabs * self.block_size, count) for i in range(slabs + 1)
+        }
+        return [slice(*pair) for pair in pairwise(sorted({0, count} | cuts))]
+
+    def slab(self, arrays: Any, span: slice) -> Slab:
+        windows = arrays._make(
+            None if array is None else self._window(array, span) for array in arrays
+        )
+        return Slab(windows, span.start, span.stop - span.start, self.capacity, self.block_size)
+
+    def _window(self, array: np.ndarray, span: slice) -> Window:
+        shape = (self.width,) * (array.ndim - 1)
+        width, filled = math.prod(shape), _round_up(span.stop - span.start, self.block_size)
+        if shape and self.by_columns:
+            length = self.capacity + _ALIGNMENT  # Or else all columns might share a few cache sets.
+            columns = _aligned(length * width).reshape(width, length)
+            _fill(columns.T[:filled], array[span])
+            return ColumnMajor(columns)
+
+        size = self.capacity * width + 2 * _ALIGNMENT
+        if _shareable(array) and not self.small:
+            first = span.start * width
+            begin = min(first, array.size - size)
+            begin -= (array.ctypes.data // 8 + begin) % _ALIGNMENT
+            if begin >= 0 and first + filled * width <= begin + size:
+                return RowMajor(array.reshape(-1)[begin : begin + size], first - begin, shape)
+        values = _aligned(size)
+        _fill(values[: filled * width].reshape(filled, *shape), array[span])
+        return RowMajor(values, 0, shape)
+
+
+def _shareable(array: np.ndarray) -> bool:
+    return array.dtype == np.float64 and array.flags.c_contiguous
+
+
+def _round_up(number: int, multiple: int) -> int:
+    return number + -number % multiple
+
+
+def _aligned(size: int) -> np.ndarray:
+    buffer = np.empty(size + _ALIGNMENT)
+    return buffer[-buffer.ctypes.data // 8 % _ALIGNMENT :][:size]
+
+
+def _fill(target: np.ndarray, source: np.ndarray) -> None:
+    """Copy rows, padding with columns of zeros and with repeats of the last row."""
+    target[tuple(map(slice, source.shape))] = source
+    if source.ndim == 2:
+        target[: len(source), source.shape[1] :] = 0
+    target[len(source) :] = target[len(source) - 1]

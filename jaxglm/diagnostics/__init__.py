@@ -1,0 +1,5 @@
+"""What can be computed from a family and rows with their means, however those were fitted."""
+
+from jaxglm.diagnostics.pointwise import information_scale, residuals, unit_deviance
+
+__all__ = ["information_scale", "residuals", "unit_deviance"]
