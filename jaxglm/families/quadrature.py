@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from numpy.polynomial import legendre
 
-from jaxglm.families.scaled import Scaled
+from jaxglm.families.scaled import Number, Scaled
 
 _ORDER = 16
 _MAX_WIDTH = 8.0
@@ -42,7 +42,7 @@ class _March(NamedTuple):
 
 
 def integrate(
-    integrand: Callable[[Array], tuple[Scaled, Scaled]], start: Array, stop: Array
+    integrand: Callable[[Array], tuple[Number, Scaled]], start: Array, stop: Array
 ) -> Array:
     """Integrate a function of one sign from `start` to `stop`, which may be infinite.
 
@@ -55,24 +55,25 @@ def integrate(
     integrand
         Takes an array with the shape of `start` and one more leading axis. Returns two factors, a
         smooth one and a positive one, so that a zero of the first hides no kink in the second.
+        Towards infinity the first must be 1 or -1.
     start, stop
         Vectors of limits.
     """
     endless, heading = jnp.isinf(stop), jnp.sign(stop - start)
     smooth, positive = integrand(jnp.outer(jnp.array([_FAR, 2 * _FAR]), heading * endless))
-    sign = jnp.sign(smooth.factor)
-    log_far = (Scaled(sign) * smooth * positive).log() + jnp.zeros((2, len(start)))
-    sign, decay = jnp.broadcast_to(sign, log_far.shape)[0], (log_far[0] - log_far[1]) / _FAR
+    smooth, log_far = (v + jnp.zeros((2, len(start))) for v in (smooth, positive.log()))
+    sign, decay = jnp.sign(smooth[0]), (log_far[0] - log_far[1]) / _FAR
 
     def advance(march: _March) -> _March:
-        remaining = jnp.abs(stop - march.position)
-        width = jnp.minimum(march.width, remaining)
-        position = march.position + heading * width
-        smooth, positive = integrand(march.position[None] + jnp.outer(_NODES, heading * width))
-        density = (Scaled(exponent=smooth.exponent) * positive).value
-        values = smooth.factor * density
+        remaining = stop - march.position
+        last = jnp.abs(remaining) <= march.width
+        stride = jnp.where(last, remaining, heading * march.width)
+        width, position = jnp.abs(stride), march.position + stride
+        smooth, positive = integrand(march.position[None] + jnp.outer(_NODES, stride))
+        density = positive.value
+        values = smooth * density
         (mean, roughness), (_, hidden) = _examine(values), _examine(density)
-        total = march.total + heading * width * mean
+        total = march.total + stride * mean
         roughness = jnp.fmax(roughness, hidden)
         matters = roughness * width * jnp.abs(mean) > _NEGLIGIBLE / 10 * jnp.abs(total)
         rough = (roughness > _ROUGHNESS) & matters
@@ -80,7 +81,7 @@ def integrate(
         asymptote = sign * jnp.exp(log_far[0] + decay * (_FAR - heading * position))
         whole = total + heading * asymptote / decay
         met = endless & (jnp.abs(values[-1] - asymptote) <= _NEGLIGIBLE * decay * jnp.abs(whole))
-        arrived = met | (width == remaining) | ~jnp.isfinite(total)
+        arrived = met | last | ~jnp.isfinite(total)
 
         hold = march.done | rough
         return _March(
@@ -91,7 +92,7 @@ def integrate(
             panels=march.panels + 1,
         )
 
-    empty = start == stop
+    empty = endless & (start == stop)
     diverges = endless & ~empty & ~(decay > _LEAST_DECAY)
     total = jnp.where(diverges, heading * sign * jnp.inf, 0)
     march = _March(start, jnp.full_like(start, _MAX_WIDTH), total, empty | diverges, jnp.array(0))
@@ -101,5 +102,5 @@ def integrate(
 
 def _examine(values: Array) -> tuple[Array, Array]:
     """Return a panel's mean, and the size of its last Legendre coefficients relative to that."""
-    mean, *last = _RULES @ values
-    return mean, sum(map(jnp.abs, last)) / jnp.abs(mean)
+    mean, *highest = _RULES @ values
+    return mean, sum(map(jnp.abs, highest)) / jnp.abs(mean)

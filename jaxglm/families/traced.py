@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 
 from jaxglm.errors import InputError
 from jaxglm.families.scaled import Number
@@ -36,9 +36,8 @@ class Traced:
                     + str(error).partition("\n")[0]
                 ) from error
             # The trace refers to any array that the function closed over, which may yet change.
-            self._function = jaxpr_as_fun(
-                program.replace(consts=[np.array(constant) for constant in program.consts])
-            )
+            constants = [np.array(constant) for constant in program.consts]
+            self._function = jaxpr_as_fun(ClosedJaxpr(_with_fast_powers(program.jaxpr), constants))
             self._text = jax.jit(self._scalar).lower(*arguments).as_text()
 
     def _scalar(self, *arguments: Array) -> Array:
@@ -52,3 +51,22 @@ class Traced:
 
     def __hash__(self) -> int:
         return hash(self._text)
+
+
+def _with_fast_powers(program: Jaxpr) -> Jaxpr:
+    """Replace each power with `_power`. XLA's takes longer than all the rest of a row's work."""
+    equations = list(program.eqns)
+    for index, old in enumerate(equations):
+        if old.primitive is jax.lax.pow_p and old.outvars[0].aval.dtype == np.float64:
+            (new,) = jax.make_jaxpr(_power)(*(argument.aval for argument in old.invars)).eqns
+            equations[index] = new.replace(invars=old.invars, outvars=old.outvars)
+    return program.replace(eqns=equations)
+
+
+@jax.jit
+def _power(base: Array, exponent: Array) -> Array:
+    size = jnp.exp(exponent * jnp.log(jnp.where(base == 0, 1, jnp.abs(base))))
+    half = exponent / 2 - jnp.floor(exponent / 2)
+    sign = jnp.where(half == 0, 1, jnp.where(half == 0.5, -1, jnp.nan))
+    at_zero = jnp.where(exponent > 0, 0, jnp.where(exponent < 0, jnp.inf, 1))
+    return jnp.where(base == 0, at_zero, size * jnp.where(base < 0, sign, 1))

@@ -18,7 +18,7 @@ _NEAR = 1e-4
 # The two-point Gauss rule on (0, 1) for the weight function 2 (1 - s).
 _NODES = (0.4 - math.sqrt(6) / 10, 0.4 + math.sqrt(6) / 10)
 _WEIGHTS = (0.5 + math.sqrt(6) / 18, 0.5 - math.sqrt(6) / 18)
-_KNOTS = np.linspace(-15, 15, 16)
+_KNOTS = np.linspace(-7, 7, 8)
 
 
 class Variance(PyTree):
@@ -48,7 +48,7 @@ class Variance(PyTree):
     def deviance_residual(self, y: Array, mean: Mean) -> Array:
         """Return sign(y - mu) sqrt(d), where d = 2 * integral from mu to y of (y - u) / V(u) du."""
         gap, reach = mean.difference(y), jnp.minimum(mean.above.value, mean.below.value)
-        near = jnp.abs(gap) < _NEAR * (jnp.abs(mean.value) if self.domain == REAL else reach)
+        near = jnp.abs(gap) <= _NEAR * (jnp.abs(mean.value) if self.domain == REAL else reach)
         # Next to mu, d / (y - mu)^2 is a weighted mean of 1 / V, which is smooth through y = mu.
         first, second = (1 / self(mean.shifted(s * jnp.where(near, gap, 0))).value for s in _NODES)
         near &= jnp.abs(second - first) < 10 * _NEAR * first
@@ -59,8 +59,8 @@ class Variance(PyTree):
     def scale(self, mean: Mean) -> Array:
         """Return the integral of V ** -0.5, from the domain's lower end if it converges there."""
 
-        def integrand(t: Array) -> tuple[Scaled, Scaled]:
-            return Scaled(), self.information(self.domain.chart(t)).sqrt()
+        def integrand(t: Array) -> tuple[Number, Scaled]:
+            return 1.0, self.information(self.domain.chart(t)).sqrt()
 
         t, centre = mean.coordinate(), jnp.zeros(1)
         if not self.domain.has_low:
@@ -75,9 +75,13 @@ class Variance(PyTree):
         """Return d for y not next to mu. Rows that are not `wanted` may have any value."""
 
         def integral(y: Array, start: Array, stop: Array) -> Array:
-            def integrand(t: Array) -> tuple[Scaled, Scaled]:
-                point = self.domain.chart(t)
-                return point.gap(y[None]), point.slope / self(point)
+            def integrand(t: Array) -> tuple[Number, Scaled]:
+                point, inner = self.domain.chart(t), self.domain.contains(y)[None]
+                gap = point.gap(y[None])
+                size = Scaled(jnp.where(inner, 1, jnp.abs(gap.factor)), gap.exponent)
+                return jnp.where(
+                    inner, gap.factor, jnp.sign(gap.factor)
+                ), size * point.slope / self(point)
 
             return 2 * integrate(integrand, start, stop)
 

@@ -1,0 +1,55 @@
+# Writes fits.json, the values that R gives: Rscript tests/reference/make.R
+# Needs MASS, statmod, brglm2 and jsonlite. The data sets are from R's datasets and MASS packages;
+# each case names its own, whose help page credits the original study.
+library(MASS)
+control <- glm.control(epsilon = 1e-14, maxit = 200)
+
+describe <- function(source, family, link, model, dispersion = NULL, ...) {
+  # R stops on the deviance, which leaves a non-canonical fit short of its optimum.
+  X <- model.matrix(model)
+  for (i in 1:50) {
+    start <- ifelse(is.na(coef(model)), 0, coef(model))
+    refit <- glm.fit(X, model$y, model$prior.weights, start = start, offset = model$offset,
+                     family = model$family, control = glm.control(epsilon = 1e-10))
+    kept <- setdiff(names(refit), c("null.deviance", "df.null"))
+    model[kept] <- refit[kept]
+  }
+  report <- suppressWarnings(summary.glm(model, dispersion = dispersion))
+  se <- rep(NA, ncol(X))
+  se[!report$aliased] <- report$coefficients[, 2]
+  kinds <- c("response", "pearson", "deviance", "working")
+  list(
+    source = source, family = family, link = link, parameters = list(...),
+    X = unname(X[, ]), y = unname(model$y), weights = unname(model$prior.weights),
+    offset = unname(model$offset), coef = unname(coef(model)), se = se,
+    p_value = unname(report$coefficients[, 4]), dispersion = report$dispersion,
+    deviance = deviance(model), null_deviance = model$null.deviance,
+    df_resid = model$df.residual, df_null = model$df.null,
+    residuals = sapply(kinds, function(kind) unname(residuals(model, kind)), simplify = FALSE)
+  )
+}
+fit <- function(formula, family, data) glm(formula, family, data, control = control)
+
+cases <- list(
+  describe("datasets::npk", "Gaussian", "identity", fit(yield ~ block + N * P * K, gaussian, npk)),
+  describe("datasets::cars", "Gaussian", "log", fit(dist ~ speed, gaussian("log"), cars)),
+  describe("MASS::Insurance", "Poisson", "log",
+           fit(Claims ~ District + Age + offset(log(Holders)), poisson, Insurance)),
+  describe("datasets::InsectSprays", "Poisson", "log", fit(count ~ 0 + spray, poisson, InsectSprays)),
+  describe("datasets::warpbreaks", "QuasiPoisson", "sqrt",
+           fit(breaks ~ wool + tension, quasipoisson("sqrt"), warpbreaks)),
+  describe("MASS::menarche", "Binomial", "probit",
+           fit(cbind(Menarche, Total - Menarche) ~ Age, binomial("probit"), menarche)),
+  describe("MASS::menarche", "QuasiBinomial", "cloglog",
+           fit(cbind(Menarche, Total - Menarche) ~ Age, quasibinomial("cloglog"),
+               subset(menarche, Age < 17))),  # Beyond 17, R clamps the mean.
+  describe("datasets::mtcars", "Binomial", "logit", fit(am ~ wt + hp, binomial, mtcars)),
+  describe("datasets::trees", "Gamma", "inverse", fit(Volume ~ Girth + Height, Gamma, trees)),
+  describe("datasets::cars", "InverseGaussian", "log", fit(dist ~ speed, inverse.gaussian("log"), cars)),
+  describe("MASS::quine", "NegativeBinomial", "log",
+           fit(Days ~ Eth + Age, negative.binomial(1.3), quine), dispersion = 1, theta = 1.3),
+  describe("datasets::InsectSprays", "Tweedie", "log",
+           fit(count ~ spray, statmod::tweedie(1.4, 0), InsectSprays), power = 1.4)
+)
+lines <- sapply(cases, jsonlite::toJSON, digits = I(15), auto_unbox = TRUE, null = "null", na = "null")
+writeLines(c("[", paste(lines, collapse = ",\n"), "]"), "tests/reference/fits.json")
