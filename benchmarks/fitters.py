@@ -37,6 +37,7 @@ def rustystats(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
     # The public interface takes frames only. This is the routine beneath it, and is faster.
     from rustystats._rustystats import fit_glm_py
 
+    X = np.ascontiguousarray(X)  # It refuses Fortran order.
     model = fit_glm_py(y, X, problem.family, "logit" if problem.family == "binomial" else "log")
     return Answer(model.params, model.bse(), model.deviance)
 

@@ -1,7 +1,7 @@
 """NumPy arrays, swept slab by slab on all cores."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, final
 
@@ -31,7 +31,7 @@ class Source:
 
     def total(self, kernel: Callable[..., T], /, *arguments: Any) -> T:
         """Sum ``kernel(block, positions, *arguments)`` over all rows."""
-        return _add(self.each(lambda span: _fetch(_total(kernel, self.slab(span), arguments))))
+        return self.sum(lambda span: _fetch(_total(kernel, self.slab(span), arguments)))
 
     def map(
         self, kernel: Callable[..., tuple[T, jax.Array]], /, *arguments: Any
@@ -44,16 +44,18 @@ class Source:
             result[span] = values[: span.stop - span.start]
             return sums
 
-        return _add(self.each(apply)), result
+        return self.sum(apply), result
 
-    def each(self, function: Callable[[slice], T]) -> Iterator[T]:
-        """Call a function on each span in parallel, and yield the results in order."""
+    def sum(self, function: Callable[[slice], T]) -> T:
+        """Add up a function's NumPy results for all spans, on all cores and in a fixed order."""
 
-        def call(span: slice) -> T:
+        def lane(spans: list[slice]) -> T:
             with jax.enable_x64(True):  # The setting belongs to the thread.
-                return function(span)
+                return _add(map(function, spans))
 
-        return map(call, self.spans) if len(self.spans) == 1 else _pool().map(call, self.spans)
+        lanes = min(WORKERS, len(self.spans))
+        others = _pool().map(lane, [self.spans[i::lanes] for i in range(1, lanes)])
+        return _add([lane(self.spans[::lanes]), *others])
 
 
 @final
@@ -87,11 +89,13 @@ class Sample(Source):
         starts = np.arange(runs) * rows.count // runs + jitter
         positions = (starts[:, None] + np.arange(_RUN)).ravel()
 
-        def gather(span: slice) -> tuple[int, Slab]:
-            arrays = jax.tree.map(lambda array: _take(array, positions[span]), rows.arrays)
-            return span.start, self.layout.slab(arrays, slice(0, span.stop - span.start))
+        self._slabs: dict[int, Slab] = {}
 
-        self._slabs = dict(self.each(gather))
+        def gather(span: slice) -> None:
+            arrays = jax.tree.map(lambda array: _take(array, positions[span]), rows.arrays)
+            self._slabs[span.start] = self.layout.slab(arrays, slice(0, span.stop - span.start))
+
+        self.sum(gather)
 
     def slab(self, span: slice) -> Slab:
         return self._slabs[span.start]
@@ -119,7 +123,7 @@ def _fetch(tree: Any) -> Any:
     return jax.tree.map(np.asarray, tree)
 
 
-def _add(terms: Iterator[T]) -> T:
+def _add(terms: Iterable[T]) -> T:
     with np.errstate(invalid="ignore", over="ignore"):
         return functools.reduce(lambda a, b: jax.tree.map(np.add, a, b), terms)
 

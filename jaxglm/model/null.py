@@ -26,7 +26,7 @@ def find_intercept(rows: Rows) -> int | None:
 
     candidates = (first != 0) & ~varies(slice(None, None, rows.count // 64 + 1), slice(None))
     for column in np.flatnonzero(candidates).tolist():
-        if not any(rows.each(functools.partial(varies, columns=column))):
+        if not rows.sum(functools.partial(varies, columns=column)):
             return column
     return None
 
