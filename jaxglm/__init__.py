@@ -1,8 +1,8 @@
 """Generalized linear models and their diagnostics, on JAX."""
 
 from jaxglm import plot
-from jaxglm.diagnostics import information_scale, residuals, unit_deviance
-from jaxglm.errors import ConvergenceError, InputError
+from jaxglm.diagnostics import Distribution, information_scale, residuals, unit_deviance
+from jaxglm.errors import ConvergenceError, InputError, SeparationWarning
 from jaxglm.families import (
     Binomial,
     CustomLink,
@@ -24,6 +24,7 @@ __all__ = [
     "Binomial",
     "ConvergenceError",
     "CustomLink",
+    "Distribution",
     "Family",
     "Fit",
     "Gamma",
@@ -36,6 +37,7 @@ __all__ = [
     "Quasi",
     "QuasiBinomial",
     "QuasiPoisson",
+    "SeparationWarning",
     "Tweedie",
     "fit",
     "information_scale",

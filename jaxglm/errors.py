@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class ConvergenceError(RuntimeError):
     """The input is valid, but the fitter found no optimum."""
+
+
+class SeparationWarning(UserWarning):
+    """Some coefficients are infinite, and the fit returned is their limit."""

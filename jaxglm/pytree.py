@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 T = TypeVar("T")
+Tensor = Any  # A JAX array in compiled code, and a NumPy array once it has been fetched.
 
 
 def static() -> Any:

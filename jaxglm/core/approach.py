@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxglm.core import theta
 from jaxglm.core.observations import Observations
 from jaxglm.core.solver import TOLERANCE, State
+from jaxglm.core.totals import Totals
 from jaxglm.families import Family
 
 _LEAST_PROGRESS = 25  # If a step divides the decrement by less, Newton's method would be cheaper.
@@ -22,13 +25,16 @@ class Approach(NamedTuple):
 
     Attributes
     ----------
-    coef
-        The point to measure next.
+    point
+        What to measure next: the coefficients, followed by 1 / theta if that is being estimated.
+    vectors
+        The basis, extended to match.
     score, step
-        The score at the point before it, and the step between the two.
+        The score at the point before, and the step between the two.
     """
 
-    coef: Array
+    point: Array
+    vectors: Array
     score: Array
     step: Array
     inverse: Array
@@ -36,23 +42,39 @@ class Approach(NamedTuple):
     failed: Array
     arrived: Array
 
+    def hand_back(self, state: State) -> State:
+        point, width = np.asarray(self.point), len(state.coef)
+        state = state.moved_to(point[:width], closing=True)._replace(n_iter=self.n_iter)
+        return state._replace(theta=state.theta and state.theta._replace(alpha=point[-1]))
 
-def score(block: Observations, positions: Array, family: Family, coef: Array) -> Array:
+
+def score(block: Observations, positions: Array, family: Family, point: Array) -> Array:
+    if family.unknown:
+        coef, alpha = point[:-1], point[-1]
+        family = family.given(1 / alpha)
+        mu = family.mean(block.linear_predictor(coef)).value
+        in_alpha = theta.score(block, positions, mu, alpha)
+        return jnp.append(score(block, positions, family, coef), in_alpha)
     weights = block.total_weights(positions)
-    scores = family.score(block.y, block.linear_predictor(coef))
+    scores = family.score(block.y, block.linear_predictor(point))
     return block.X.transpose_times(jnp.where(weights > 0, weights * scores, 0))
 
 
 @jax.jit
-def begin(state: State, total_score: Array) -> Approach:
-    """Take over the solver's pending step, given the score from which it came."""
-    score, no = total_score @ state.basis.kept, jnp.zeros((), bool)
-    return Approach(state.trial().coef, score, score, jnp.eye(len(score)), state.n_iter + 1, no, no)
+def begin(state: State, totals: Totals) -> Approach:
+    """Take over the solver's pending step, given the totals from which it came."""
+    point, vectors, no = state.trial().coef, state.basis.kept, jnp.zeros((), bool)
+    score = step = totals.score @ vectors
+    if state.theta and totals.slopes:
+        point, step = jnp.append(point, state.theta.alpha), jnp.append(step, state.theta.stride)
+        vectors = jnp.pad(vectors, (0, 1)).at[:, -1].set(state.theta.vector)
+        score = jnp.append(totals.score, totals.slopes.score) @ vectors
+    return Approach(point, vectors, score, step, jnp.eye(len(step)), state.n_iter + 1, no, no)
 
 
 @jax.jit
-def step(state: State, approach: Approach, total_score: Array) -> Approach:
-    score = total_score @ state.basis.kept
+def step(approach: Approach, total_score: Array, dispersion: Array) -> Approach:
+    score = total_score @ approach.vectors
     last, change = approach.step, approach.score - score
     curvature, image = last @ change, approach.inverse @ change
     cross = jnp.outer(last, (1 + change @ image / curvature) * last / 2 - image) / curvature
@@ -61,8 +83,13 @@ def step(state: State, approach: Approach, total_score: Array) -> Approach:
     step = inverse @ score
     decrement = score @ step
     progress = approach.score @ last / decrement
-    # The step about to be taken should make about as much progress as the last one.
-    arrived = 4 * decrement / progress <= TOLERANCE**2 * state.dispersion
-    failed = ~(progress > _LEAST_PROGRESS)
-    coef = approach.coef + state.basis.kept @ step
-    return Approach(coef, score, step, inverse, approach.n_iter + 1, failed, arrived)
+    return approach._replace(
+        point=approach.point + approach.vectors @ step,
+        score=score,
+        step=step,
+        inverse=inverse,
+        n_iter=approach.n_iter + 1,
+        failed=~(progress > _LEAST_PROGRESS),
+        # The step about to be taken should make about as much progress as the last one.
+        arrived=4 * decrement / progress <= TOLERANCE**2 * dispersion,
+    )

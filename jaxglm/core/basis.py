@@ -15,10 +15,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxglm.core.design import Dense, Design
+from jaxglm.pytree import Tensor
 
 # A column is aliased if what is left of it, after projecting out the earlier ones, is this small
 # beside the column itself, or beside the terms that cancelled to leave it.
-_RANK_TOLERANCE, _CANCELLATION = 1e-12, 1e-14
+RANK_TOLERANCE, _CANCELLATION = 1e-12, 1e-14
 _GRAM_ERROR = 1e-14  # Relative to the diagonal.
 _ROTATE_ABOVE = 1e6
 _PANEL = 32
@@ -31,22 +32,32 @@ class Basis(NamedTuple):
     ----------
     vectors
         Upper triangular. For an aliased column, t is instead a null vector of X.
+    lengths
+        The squared lengths of X's columns under the weights.
     condition
         About the condition number of the information, with X's columns scaled to unit length.
     """
 
-    vectors: Array
-    aliased: Array
+    vectors: Tensor
+    aliased: Tensor
+    lengths: Tensor
     condition: Array
 
     @classmethod
     def identity(cls, width: int) -> "Basis":
-        return cls(jnp.eye(width), jnp.zeros(width, bool), jnp.ones(()))
+        return cls(jnp.eye(width), jnp.zeros(width, bool), jnp.zeros(width), jnp.ones(()))
 
     @property
-    def kept(self) -> Array:
+    def kept(self) -> Tensor:
         """The vectors T, with zeros for aliased columns. The inverse information is T T'."""
-        return jnp.where(self.aliased[None], 0, self.vectors)
+        return self.vectors * ~self.aliased[None]
+
+    def first(self, count: int) -> "Basis":
+        """Return the basis of the first columns alone."""
+        some = slice(count)
+        return Basis(
+            self.vectors[some, some], self.aliased[some], self.lengths[some], self.condition
+        )
 
     def measure(self, X: Design, weights: Array) -> tuple[Array, Array]:
         """Return a block's terms of the information and of the columns' squared lengths."""
@@ -71,7 +82,7 @@ class Basis(NamedTuple):
         gram = jnp.where(active[:, None] & active[None], gram, 0)
         sizes, lengths = jnp.abs(jnp.diagonal(gram)), jnp.abs(lengths)
         negligible = find_rank * jnp.maximum(
-            _RANK_TOLERANCE**2 * lengths * jnp.diagonal(old) ** 2,
+            RANK_TOLERANCE**2 * lengths * jnp.diagonal(old) ** 2,
             _CANCELLATION**2 * (lengths @ old**2),
         )
         change, pivots = _orthogonalize(gram, jnp.maximum(negligible, 100 * _GRAM_ERROR * sizes))
@@ -90,7 +101,7 @@ class Basis(NamedTuple):
         def worst(values: Array) -> Array:
             return jnp.where(settled, jnp.where(aliased, 1, values).max(), jnp.inf)
 
-        basis = Basis(jnp.where(stale, 0, vectors), aliased, worst(lengths @ vectors**2))
+        basis = Basis(jnp.where(stale, 0, vectors), aliased, lengths, worst(lengths @ vectors**2))
         return basis, worst(terms / pivots)
 
 

@@ -4,14 +4,14 @@ from typing import final
 
 from jax import Array, lax
 
-from jaxglm.pytree import PyTree
+from jaxglm.pytree import PyTree, Tensor
 
 
 class Design(PyTree):
     """Some rows of X, however they are stored."""
 
     def times(self, coef: Array) -> Array:
-        """Return X @ coef."""
+        """Return X @ coef, for a vector or a matrix."""
         raise NotImplementedError
 
     def transpose_times(self, values: Array) -> Array:
@@ -26,10 +26,14 @@ class Design(PyTree):
         """Return the rows as a matrix."""
         raise NotImplementedError
 
+    def norms(self, vectors: Array) -> Array:
+        """Return each row's x' T T' x, where T is `vectors`."""
+        return (self.times(vectors) ** 2).sum(axis=1)
+
 
 @final
 class Dense(Design):
-    matrix: Array
+    matrix: Tensor
 
     def times(self, coef: Array) -> Array:
         return self.matrix @ coef
@@ -51,7 +55,7 @@ class Transposed(Design):
     columns: Array
 
     def times(self, coef: Array) -> Array:
-        return coef @ self.columns
+        return (coef.T @ self.columns).T
 
     def transpose_times(self, values: Array) -> Array:
         return self.columns @ values

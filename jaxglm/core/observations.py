@@ -8,13 +8,18 @@ from jax import Array, lax
 
 
 class Observations(NamedTuple):
-    """Whole arrays, a slab's windows on them, or one block. The last three may be None."""
+    """Whole arrays, a slab's windows on them, or one block. All but X and y may be None.
+
+    `limit` is the infinite eta of each separated row, zero for other rows, and NaN for a row of no
+    weight whose limit is open. A separated row is fitted exactly, and so adds to no sum but n.
+    """
 
     X: Any
     y: Any
     weights: Any = None
     frequencies: Any = None
     offset: Any = None
+    limit: Any = None
 
     def prior_weights(self, positions: Array) -> Array:
         """Return the weight of one copy of each row, and zero for padding."""
@@ -26,17 +31,20 @@ class Observations(NamedTuple):
         return jnp.where(self.prior_weights(positions) > 0, frequencies, 0.0)
 
     def total_weights(self, positions: Array) -> Array:
-        return self.prior_weights(positions) * self.copies(positions)
+        return self.unless_separated(self.prior_weights(positions) * self.copies(positions))
+
+    def unless_separated(self, values: Array) -> Array:
+        return values if self.limit is None else jnp.where(self.limit == 0, values, 0)
 
     def offsets(self) -> Array:
         return jnp.zeros_like(self.y) if self.offset is None else self.offset
 
     def linear_predictor(self, coef: Array) -> Array:
-        return self.X.times(coef) + self.offsets()
+        return self.X.times(coef) + self.offsets() + (0 if self.limit is None else self.limit)
 
 
 def fingerprint(block: Observations, positions: Array) -> Array:
-    """Hash each of the five arrays, and the order of its values.
+    """Hash each of the arrays, and the order of its values.
 
     The vectors' hashes do not depend on how the rows are cut into blocks, but X's does.
     """

@@ -7,6 +7,9 @@ A fit passes through three phases, all made of the same sweep and the same `step
    halved until it stays in range and raises the quasi-likelihood.
 3. When a step has become tiny, a closing sweep confirms the optimum, and measures the expected
    information and the deviance there.
+
+An optimum at infinity shows as information that fades away in some direction. The solver then
+stops, and leaves it to its caller to prove separation or to have it go on.
 """
 
 import enum
@@ -19,26 +22,51 @@ from jax import Array, lax
 
 from jaxglm.core.barrier import Barrier
 from jaxglm.core.basis import Basis
+from jaxglm.core.firth import Penalty
 from jaxglm.core.observations import Observations
 from jaxglm.core.sweep import Slab
+from jaxglm.core.theta import Theta
 from jaxglm.core.totals import Totals, Trial, measure
 from jaxglm.families import Family
-from jaxglm.pytree import select
+from jaxglm.pytree import Tensor, select
 
 TOLERANCE = 1e-8  # The longest step, in standard errors, that counts as having converged.
 _CLOSE_AFTER = 1e-6  # Newton's method squares this, which is well inside the tolerance.
 _ROUNDING = 16  # A bound on the relative error of eta and of a sum, in units of epsilon.
 _SUFFICIENT_GAIN = 1e-4
 _MAX_IDLE_SWEEPS = 120
+_SUSPECT, _LOST = 1e6, 1e14  # Factors by which the information has faded. The second is rounding.
 
 
 class Status(enum.IntEnum):
     CONVERGED = 0
     BOUNDARY = 1
-    ITERATION_LIMIT = 2
-    STALLED = 3
-    INVALID = 4
-    RUNNING = 5
+    SEPARATION = 2
+    FADED = 3
+    ITERATION_LIMIT = 4
+    STALLED = 5
+    INVALID = 6
+    RUNNING = 7
+
+
+class Options(NamedTuple):
+    """How to search.
+
+    Attributes
+    ----------
+    start
+        Coefficients to head for once the rank is known, or NaN.
+    wary
+        Whether to stop at the first sign of separation.
+    alpha
+        Where 1 / theta starts, if the family leaves it unknown.
+    """
+
+    start: Any
+    max_iter: Any = 100
+    wary: Any = True
+    penalty: Penalty | None = None
+    alpha: Any = None
 
 
 class State(NamedTuple):
@@ -50,14 +78,14 @@ class State(NamedTuple):
         The next trial is at ``coef + length * direction``, with that share of the shift gone.
     promise
         The initial slope of the objective along the direction, or zero to accept any valid step.
-    start
-        The caller's coefficients to head for once the rank is known, or NaN.
+    first_diagonal
+        The basis's diagonal at the anchor. Its growth since shows how the information has faded.
     dispersion
         A rough estimate, which makes the tolerances free of units.
     near
         Whether the objective is by now nearly quadratic, so the information will change little.
-    unsettled
-        How many steps in a row were shortened, or changed some row's information markedly.
+    settled
+        Whether the last step was taken in full, and changed no row's information markedly.
     """
 
     coef: Array
@@ -71,14 +99,15 @@ class State(NamedTuple):
     direction: Array
     length: Array
     promise: Array
-    start: Array
+    first_diagonal: Array
     dispersion: Array
     near: Array
-    unsettled: Array
+    settled: Array
     idle: Array
     n_iter: Array
-    max_iter: Array
     status: Array
+    theta: Theta | None
+    options: Options
 
     def trial(self) -> Trial:
         step = self.length * self.direction
@@ -91,9 +120,11 @@ class State(NamedTuple):
             barrier=self.barrier,
             expected=self.expected,
             closing=self.closing,
+            penalty=self.options.penalty,
+            alpha=self.theta.alpha if self.theta else None,
         )
 
-    def moved_to(self, coef: Array, *, closing: bool) -> "State":
+    def moved_to(self, coef: Tensor, *, closing: bool) -> "State":
         """Go on from a point that was found by other means. The solver has yet to measure it."""
         zero: Any = np.zeros((), self.length.dtype)
         flag: Any = np.bool_(closing)
@@ -109,7 +140,7 @@ def survey(block: Observations, positions: Array, family: Family) -> Array:
 
 
 @jax.jit
-def begin(family: Family, surveyed: Array, start: Array, max_iter: int) -> State:
+def begin(family: Family, surveyed: Array, options: Options) -> State:
     """Anchor the fit at the mean response, or at a mean of like size if that is out of range."""
     low, high = means = family.means
     mean, distance = surveyed[1:] / surveyed[0]
@@ -119,26 +150,28 @@ def begin(family: Family, surveyed: Array, start: Array, max_iter: int) -> State
     else:
         substitute = low + distance if means.has_low else high - distance
     zero, count, no = jnp.zeros(()), jnp.zeros((), int), jnp.zeros((), bool)
+    width = len(options.start)
     return State(
-        coef=jnp.zeros_like(start),
+        coef=jnp.zeros(width),
         shift=jnp.ones(()),
         anchor=family.link(jnp.where(means.contains(mean), mean, substitute)),
-        basis=Basis.identity(len(start)),
+        basis=Basis.identity(width),
         barrier=Barrier.down(),
         expected=no,
         closing=no,
         ranked=no,
-        direction=jnp.zeros_like(start),
+        direction=jnp.zeros(width),
         length=zero,
         promise=zero,
-        start=start,
+        first_diagonal=jnp.ones(width),
         dispersion=jnp.ones(()),
         near=no,
-        unsettled=count,
+        settled=no,
         idle=count,
         n_iter=count,
-        max_iter=count + max_iter,
         status=count + Status.RUNNING,
+        theta=Theta.at(options.alpha, width) if family.unknown else None,
+        options=options,
     )
 
 
@@ -158,7 +191,7 @@ def step(family: Family, state: State, totals: Totals) -> State:
             new.status != Status.RUNNING,
             ~valid & (state.length == 0),
             new.idle > _MAX_IDLE_SWEEPS,
-            new.n_iter >= state.max_iter,
+            new.n_iter >= state.options.max_iter,
         ],
         [new.status, Status.INVALID, Status.STALLED, Status.ITERATION_LIMIT],
         Status.RUNNING,
@@ -188,11 +221,11 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
     trial, moved = state.trial(), state.length > 0
     basis, magnification = state.basis.refine(totals.gram, totals.lengths, ~state.ranked)
     usable, fitting = jnp.isfinite(magnification), trial.shift == 0
-    unsettling = (totals.moving > 0) | (state.length < 1) | (state.shift > 0)
+    gentle = (totals.moving == 0) & (state.length == 1) & (state.shift == 0)
     here = state._replace(
         coef=trial.coef,
         shift=trial.shift,
-        unsettled=jnp.where(moved, (state.unsettled + 1) * unsettling, state.unsettled),
+        settled=jnp.where(moved, gentle, state.settled),
         idle=jnp.where(moved, 0, state.idle + 1),
         n_iter=state.n_iter + moved,
     )
@@ -207,35 +240,60 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
 
     whitened = totals.score @ basis.kept
     direction, decrement = basis.kept @ whitened, whitened @ whitened
-    to_start = ~state.ranked & ~jnp.isnan(state.start).any()
-    direction = jnp.where(to_start, jnp.where(basis.aliased, 0, state.start), direction)
+    to_start = ~state.ranked & ~jnp.isnan(state.options.start).any()
+    direction = jnp.where(to_start, jnp.where(basis.aliased, 0, state.options.start), direction)
     dispersion = _dispersion(family, totals)
     noise = _noise(trial.coef, basis, totals, dispersion)
     barrier, staged = state.barrier.follow(decrement, noise, totals.sums.crowding)
 
-    def within(tolerance: float) -> Array:
+    def within(tolerance: float, decrement: Array) -> Array:
         small = decrement <= jnp.maximum(tolerance**2 * dispersion, noise)
         return small & fitting & ~state.barrier.shrinking
 
-    closing = within(_CLOSE_AFTER)
-    done = within(TOLERANCE) & state.closing & (here.unsettled == 0) & (magnification < 100)
+    judged = fitting & ~within(_CLOSE_AFTER, decrement) & ~staged
+    diagonal = jnp.diagonal(basis.vectors)
     onward = here._replace(
-        coef=here.coef + jnp.where(done & ~barrier.holds, direction, 0),
         basis=basis,
         barrier=barrier,
-        expected=closing,
-        closing=closing,
         ranked=jnp.ones((), bool),
         direction=direction,
         length=jnp.ones(()),
-        promise=jnp.where(fitting & ~closing & ~staged, decrement, 0),
+        promise=jnp.where(judged, decrement, 0),
+        first_diagonal=jnp.where(state.ranked, state.first_diagonal, diagonal),
         dispersion=dispersion,
-        near=fitting & (here.unsettled == 0) & (barrier.strength == 0),
-        status=jnp.where(
-            done, jnp.where(barrier.holds, Status.BOUNDARY, Status.CONVERGED), state.status
-        ),
+        near=fitting & here.settled & (barrier.strength == 0),
     )
+    if state.theta and totals.slopes:
+        theta, extra = state.theta.follow(totals.slopes, basis, whitened)
+        ready = fitting & here.settled & (state.near | (decrement < 1))
+        waiting = onward._replace(near=jnp.zeros((), bool))
+        onward = select(ready, _with_theta(onward, theta, leap=jnp.isinf(extra)), waiting)
+        decrement += jnp.where(ready, extra, jnp.inf)
+
+    closing = within(_CLOSE_AFTER, decrement)
+    done = within(TOLERANCE, decrement) & state.closing & here.settled & (magnification < 100)
+    faded = jnp.where(basis.aliased, 0, diagonal / onward.first_diagonal).max() ** 2
+    lost = done & (faded > _LOST) & (basis.condition > _LOST)
+    status = jnp.select(
+        [lost | (state.options.wary & fitting & (faded > _SUSPECT)), done & barrier.holds, done],
+        [Status.FADED, Status.BOUNDARY, Status.CONVERGED],
+        state.status,
+    )
+    coef = here.coef + jnp.where(done & ~barrier.holds, onward.direction, 0)
+    onward = onward._replace(coef=coef, expected=closing, closing=closing, status=status)
     return select(usable, onward, again)
+
+
+def _with_theta(state: State, theta: Theta, leap: Array) -> State:
+    """Move theta with the coefficients, or alone if it leaps. Neither move can be judged."""
+    return state._replace(
+        theta=theta,
+        direction=state.direction + theta.stride * theta.vector[:-1],
+        length=jnp.where(leap, 0, state.length),
+        promise=jnp.zeros(()),
+        settled=~leap,
+        near=state.near & ~leap,
+    )
 
 
 def _dispersion(family: Family, totals: Totals) -> Array:
@@ -255,9 +313,8 @@ def _noise(coef: Array, basis: Basis, totals: Totals, dispersion: Array) -> Arra
 class Solution(NamedTuple):
     """What is kept of the last state and sweep."""
 
-    coef: Array
-    vectors: Array
-    aliased: Array
+    coef: Tensor
+    basis: Basis
     deviance: Array
     pearson: Array
     n_obs: Array
@@ -265,17 +322,17 @@ class Solution(NamedTuple):
     feasible: Array
     n_iter: Array
     status: Array
+    theta: Theta | None
 
     @property
     def succeeded(self) -> Array:
-        return self.status <= Status.BOUNDARY
+        return self.status <= Status.SEPARATION
 
     @classmethod
     def of(cls, state: State, totals: Totals) -> "Solution":
         return cls(
             coef=state.coef,
-            vectors=state.basis.vectors,
-            aliased=state.basis.aliased,
+            basis=state.basis,
             deviance=totals.deviance,
             pearson=totals.sums.pearson,
             n_obs=totals.sums.n_obs,
@@ -283,6 +340,7 @@ class Solution(NamedTuple):
             feasible=state.shift == 0,
             n_iter=state.n_iter,
             status=state.status,
+            theta=state.theta,
         )
 
 
@@ -290,7 +348,7 @@ def measure_next(block: Observations, positions: Array, family: Family, state: S
     return measure(block, positions, family, state.trial())
 
 
-def solve_slab(family: Family, slab: Slab, start: Array, max_iter: int) -> Solution:
+def solve_slab(family: Family, slab: Slab, options: Options) -> Solution:
     """Fit data that are all in one slab, as a single program."""
 
     @jax.jit  # So that finding the totals' shapes does not trace the sweep a second time.
@@ -301,7 +359,7 @@ def solve_slab(family: Family, slab: Slab, start: Array, max_iter: int) -> Solut
         totals = sweep(carry[0])
         return step(family, carry[0], totals), totals
 
-    state = begin(family, slab.total(survey, family), start, max_iter)
+    state = begin(family, slab.total(survey, family), options)
     totals = jax.tree.map(jnp.zeros_like, sweep.eval_shape(state))
     return Solution.of(
         *lax.while_loop(lambda c: c[0].status == Status.RUNNING, iterate, (state, totals))

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 from numpy.polynomial import legendre
 
-from jaxglm.core import residuals
+from jaxglm.core import firth, residuals, theta
 from jaxglm.core.barrier import Barrier
 from jaxglm.core.basis import Basis
 from jaxglm.core.observations import Observations, fingerprint
@@ -42,6 +42,8 @@ class Trial(NamedTuple):
         Measure the expected information instead of the observed.
     closing
         Measure also what is needed only at the optimum.
+    alpha
+        1 / theta, if that is being estimated.
     """
 
     coef: Array
@@ -52,6 +54,8 @@ class Trial(NamedTuple):
     barrier: Barrier
     expected: Array
     closing: Array
+    penalty: firth.Penalty | None
+    alpha: Array | None
 
 
 class Sums(NamedTuple):
@@ -104,6 +108,7 @@ class Totals(NamedTuple):
     moving: Array
     deviance: Array
     fingerprint: Array
+    slopes: theta.Slopes | None
 
     @property
     def sums(self) -> Sums:
@@ -111,9 +116,11 @@ class Totals(NamedTuple):
 
 
 def measure(block: Observations, positions: Array, family: Family, trial: Trial) -> Totals:
+    family = family if trial.alpha is None else family.given(1 / trial.alpha)
     weights, offset = block.total_weights(positions), block.offsets()
     used, y, variance, edges = weights > 0, block.y, family.variance, family.edges()
     eta = block.X.times(trial.coef) + (1 - trial.shift) * offset + trial.shift * trial.anchor
+    leverages = trial.penalty and trial.penalty.leverages(block, positions, family)
 
     def weighted(values: Array | float) -> Array:
         return jnp.where(used, weights * values, 0)
@@ -121,18 +128,23 @@ def measure(block: Observations, positions: Array, family: Family, trial: Trial)
     def repulsion(eta: Array, power: int) -> Array:
         return jnp.where(used, sum((eta - edge) ** -power for edge in edges), 0)
 
+    def scores(eta: Array) -> Array:
+        score = weighted(family.score(y, eta))
+        if leverages is None:
+            return score
+        return score + jnp.where(used, leverages * firth.adjustment(family, eta), 0)
+
     def objective_slope(eta: Array) -> Array:
-        return weighted(family.score(y, eta)) + trial.barrier.strength * repulsion(eta, 1)
+        return scores(eta) + trial.barrier.strength * repulsion(eta, 1)
 
     mean = family.mean(eta)
-    score, slope = jax.jvp(
-        lambda eta: weighted(family.score(y, eta)), (eta,), (jnp.ones_like(eta),)
-    )
+    score, slope = jax.jvp(scores, (eta,), (jnp.ones_like(eta),))
     information, crowding = weighted(family.information(eta)), repulsion(eta, 2)
     pull = score + trial.barrier.strength * repulsion(eta, 1)
     curvature = jnp.where(trial.expected, information, -slope) + trial.barrier.stiffness * crowding
     # Until the shift is gone the aim is only to lose it, moving least the rows nearest an edge.
-    resistance = weighted(crowding if edges else 1)
+    nearness = crowding / sum((trial.anchor - edge) ** -2 for edge in edges) if edges else 1
+    resistance = weighted(family.information(trial.anchor) * nearness)
     curvature = jnp.where(trial.shift > 0, resistance, curvature)
     pull = jnp.where(trial.shift > 0, resistance * trial.shift * (trial.anchor - offset), pull)
 
@@ -160,14 +172,14 @@ def measure(block: Observations, positions: Array, family: Family, trial: Trial)
     def close() -> tuple[Array, Array]:
         return deviance(block, positions, family, eta), fingerprint(block, positions)
 
-    zero = jnp.zeros(())
-    return Totals(
-        block.X.transpose_times(pull),
-        *trial.basis.measure(block.X, curvature),
-        jnp.stack(sums).sum(axis=1),
-        *lax.cond(trial.step.any(), judge, lambda: (zero, zero)),
-        *lax.cond(trial.closing, close, lambda: (zero, jnp.zeros(len(block), jnp.uint64))),
-    )
+    zero, slopes = jnp.zeros(()), None
+    if trial.alpha is not None:
+        slopes = theta.measure(block, positions, mean.value, trial.alpha, score)
+    gram, lengths = trial.basis.measure(block.X, curvature)
+    gain, moving = lax.cond(trial.step.any(), judge, lambda: (zero, zero))
+    closed = lax.cond(trial.closing, close, lambda: (zero, jnp.zeros(len(block), jnp.uint64)))
+    total_score, scalars = block.X.transpose_times(pull), jnp.stack(sums).sum(axis=1)
+    return Totals(total_score, gram, lengths, scalars, gain, moving, closed[0], closed[1], slopes)
 
 
 def _resolution(family: Family) -> Array:

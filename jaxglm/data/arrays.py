@@ -1,5 +1,6 @@
 """Conversion and checking of the arrays that users pass."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,21 @@ def observations(
     return Observations(X, y, weights, frequencies, offset)
 
 
+def used_rows(data: Observations) -> np.ndarray:
+    """Return which rows have weight, and are not fitted exactly at infinity."""
+    used = np.ones(len(data.y), dtype=bool) if data.limit is None else data.limit == 0
+    for values in (data.weights, data.frequencies):
+        if values is not None:
+            used &= values > 0
+    return used
+
+
+def as_count(value: Any, name: str) -> int:
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise InputError(f"{name} must be a positive integer, not {value!r}.")
+    return int(value)
+
+
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """Return a view of real numbers, of whatever type they have. Missing values become NaN."""
     if hasattr(values, "toarray"):
@@ -104,6 +120,16 @@ def check_finite(values: np.ndarray, name: str) -> None:
     rows = max(_CHUNK_VALUES * len(values) // max(values.size, 1), 1)
     if not all(np.isfinite(values[i : i + rows]).all() for i in range(0, len(values), rows)):
         refuse(~np.isfinite(values), values, name, "Values must be finite")
+
+
+def check_scales(X: np.ndarray, lengths: np.ndarray) -> None:
+    """Refuse a column whose squares underflow. It would pass for a column of zeros."""
+    for column in np.flatnonzero(lengths < 1e-200).tolist():
+        if 0 < (size := np.abs(X[:, column].astype(float)).max()) < 1e-100:
+            raise InputError(
+                f"Column {column} of X is no larger than {size:.1e}, which is too small to square. "
+                "Rescale it to above 1e-100."
+            )
 
 
 def check_weights(weights: np.ndarray, name: str) -> None:

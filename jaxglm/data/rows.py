@@ -29,6 +29,12 @@ class Source:
     def slab(self, span: slice) -> Slab:
         raise NotImplementedError
 
+    def padded(self, values: np.ndarray) -> np.ndarray:
+        """Extend an array that has a row for each of X's columns with zeros, to suit a kernel."""
+        result = np.zeros((self.layout.width, *values.shape[1:]))
+        result[: len(values)] = values
+        return result
+
     def total(self, kernel: Callable[..., T], /, *arguments: Any) -> T:
         """Sum ``kernel(block, positions, *arguments)`` over all rows."""
         return self.sum(lambda span: _fetch(_total(kernel, self.slab(span), arguments)))
@@ -73,26 +79,33 @@ class Rows(Source):
     def slab(self, span: slice) -> Slab:
         return self.layout.slab(self.arrays, span)
 
+    def spread(self, size: int) -> np.ndarray | None:
+        """Choose about `size` rows, or more if X is wide, unless that would save little.
+
+        They are spread evenly but not periodically, so as to miss no pattern.
+        """
+        size = max(size, 50 * self.layout.width)
+        runs = (size - size % self.layout.block_size) // _RUN
+        if self.layout.small or size > self.count // 4:
+            return None
+        jitter = np.random.default_rng(0).integers(self.count // runs - _RUN + 1, size=runs)
+        starts = np.arange(runs) * self.count // runs + jitter
+        return (starts[:, None] + np.arange(_RUN)).ravel()
+
+    def take(self, positions: np.ndarray) -> Any:
+        return jax.tree.map(lambda array: _take(array, positions), self.arrays)
+
 
 @final
 class Sample(Source):
-    """A copy of at most `size` rows, spread evenly but not periodically, so as to miss no pattern.
+    """A copy of some rows. It has the layout of the whole, and so runs the same compiled code."""
 
-    It has the layout of the whole, and so runs the same compiled code.
-    """
-
-    def __init__(self, rows: Rows, size: int) -> None:
-        self.layout = rows.layout
-        size -= size % self.layout.block_size
-        self.spans, runs = self.layout.spans(size, margin=0), size // _RUN
-        jitter = np.random.default_rng(0).integers(rows.count // runs - _RUN + 1, size=runs)
-        starts = np.arange(runs) * rows.count // runs + jitter
-        positions = (starts[:, None] + np.arange(_RUN)).ravel()
-
+    def __init__(self, rows: Rows, positions: np.ndarray) -> None:
+        self.layout, self.spans = rows.layout, rows.layout.spans(len(positions), margin=0)
         self._slabs: dict[int, Slab] = {}
 
         def gather(span: slice) -> None:
-            arrays = jax.tree.map(lambda array: _take(array, positions[span]), rows.arrays)
+            arrays = rows.take(positions[span])
             self._slabs[span.start] = self.layout.slab(arrays, slice(0, span.stop - span.start))
 
         self.sum(gather)

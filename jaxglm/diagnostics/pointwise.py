@@ -12,7 +12,7 @@ from jaxglm.data import arrays
 from jaxglm.data.rows import Rows
 from jaxglm.errors import InputError
 from jaxglm.families import Family
-from jaxglm.families.catalog import as_family
+from jaxglm.families.catalog import as_known_family
 from jaxglm.families.options import choose
 
 
@@ -38,8 +38,9 @@ def residuals(
     >>> jg.residuals("poisson", [0, 4, 8], 4, kind="pearson")
     array([-2.,  0.,  2.])
     """
-    family, kernel = as_family(family), choose(kind, _KERNELS, "kind of residual")
-    points, shape = _points(mu=mu, y=y, weights=weights)
+    family, kernel = as_known_family(family), choose(kind, _KERNELS, "kind of residual")
+    columns, shape = broadcast(mu=mu, y=y, weights=weights)
+    points = _Points(*columns)
     arrays.check_weights(points.weights, "weights")
     used = points.weights > 0
     arrays.check_responses(points.y, family, used)
@@ -76,8 +77,9 @@ def information_scale(family: str | Family, mu: ArrayLike) -> np.ndarray:
     >>> jg.information_scale("poisson", [0, 1, 4])
     array([0., 2., 4.])
     """
-    family = as_family(family)
-    points, shape = _points(mu=mu)
+    family = as_known_family(family)
+    columns, shape = broadcast(mu=mu)
+    points = _Points(*columns)
     low, high = family.variance.domain
     rule = f"Means must lie between {low:g} and {high:g}"
     arrays.refuse((points.mu < low) | (points.mu > high), points.mu, "mu", rule)
@@ -90,8 +92,8 @@ class _Points(NamedTuple):
     weights: Any = None
 
 
-def _points(**named: ArrayLike) -> tuple[_Points, tuple[int, ...]]:
-    """Broadcast the arguments together, flatten them, and return their common shape too."""
+def broadcast(**named: ArrayLike) -> tuple[list[np.ndarray], tuple[int, ...]]:
+    """Check the arguments, broadcast them together and flatten them. Also return their shape."""
     numbers = {name: arrays.as_numbers(values, name) for name, values in named.items()}
     try:
         shape = np.broadcast_shapes(*(values.shape for values in numbers.values()))
@@ -101,7 +103,7 @@ def _points(**named: ArrayLike) -> tuple[_Points, tuple[int, ...]]:
     flat = {name: np.broadcast_to(values, shape).reshape(-1) for name, values in numbers.items()}
     for name, values in flat.items():
         arrays.check_finite(values, name)
-    return _Points(**flat), shape
+    return list(flat.values()), shape
 
 
 def _evaluate(kernel: Callable[..., Any], family: Family, points: _Points) -> np.ndarray:

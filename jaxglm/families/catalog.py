@@ -98,7 +98,7 @@ class NegativeBinomial(Family):
     Parameters
     ----------
     theta
-        Positive. Infinity gives the Poisson model.
+        Positive. Infinity gives the Poisson model. None estimates it by maximum likelihood.
     """
 
     variance: variances.NegativeBinomialVariance
@@ -106,8 +106,8 @@ class NegativeBinomial(Family):
     fixed_dispersion = True
 
     def __init__(self, theta: float | None = None, *, link: str | Link = "log") -> None:
-        theta = as_number(theta, "theta", allow_infinite=True)
-        if theta <= 0:
+        theta = None if theta is None else as_number(theta, "theta", allow_infinite=True)
+        if theta is not None and theta <= 0:
             raise InputError(f"theta must be positive, not {theta:g}.")
         super().__init__(variances.NegativeBinomialVariance(theta), link)
 
@@ -123,15 +123,15 @@ class Tweedie(Family):
     Parameters
     ----------
     power
-        At least 1. Responses may be zero if it is below 2.
+        At least 1. Responses may be zero if it is below 2. None estimates it by profile likelihood.
     """
 
     variance: variances.PowerVariance
     name = "Tweedie"
 
     def __init__(self, power: float | None = None, *, link: str | Link = "log") -> None:
-        power = as_number(power, "The Tweedie power")
-        if power < 1:
+        power = None if power is None else as_number(power, "The Tweedie power")
+        if power is not None and power < 1:
             raise InputError(
                 f"The Tweedie power must be at least 1, not {power:g}. Use Gaussian for a power "
                 "of 0, and Quasi(lambda mu: mu**k) for any other."
@@ -144,7 +144,7 @@ class Tweedie(Family):
 
     @property
     def allows_ends(self) -> bool:
-        return bool(self.variance.power < 2)
+        return self.variance.power is None or bool(self.variance.power < 2)
 
 
 @final
@@ -199,3 +199,14 @@ def as_family(family: str | Family) -> Family:
     if isinstance(family, type) and issubclass(family, Family):
         raise InputError(f"Pass a family, not its class: {family.__name__}().")
     return family if isinstance(family, Family) else choose(family, _BY_NAME, "family")()
+
+
+def as_known_family(family: str | Family) -> Family:
+    """Refuse a family that only a fit could complete."""
+    family = as_family(family)
+    if family.unknown:
+        raise InputError(
+            f"{family!r} needs a value of {family.unknown} here. Give it one, or pass a fitted "
+            "model's .family, which holds the estimate."
+        )
+    return family

@@ -1,7 +1,7 @@
 """A family: a variance function and a link, with what is known of the dispersion."""
 
 import math
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from jax import Array
 
@@ -40,6 +40,15 @@ class Family(PyTree):
         return {}
 
     @property
+    def unknown(self) -> str | None:
+        """The name of the parameter that a fit must estimate, if there is one."""
+        return next((name for name, value in self.parameters.items() if value is None), None)
+
+    def given(self, value: Number) -> Self:
+        """Return the family with its unknown parameter set."""
+        return self.replace(variance=self.variance.replace(**{str(self.unknown): value}))
+
+    @property
     def allows_ends(self) -> bool:
         """Whether a response may equal a finite end of the variance's domain."""
         return True
@@ -62,6 +71,15 @@ class Family(PyTree):
             for end, link_end, limit in ends
             if end != link_end or math.isfinite(limit)
         ]
+
+    def asymptotes(self) -> dict[float, float]:
+        """Return the finite ends of `means` that mu nears as eta diverges, with that infinity."""
+        ends = zip(self.means, self.link.means, self.link.ends, strict=True)
+        return {
+            end: limit
+            for end, link_end, limit in ends
+            if end == link_end and math.isfinite(end) and math.isinf(limit)
+        }
 
     def mean(self, eta: Array) -> Mean:
         mu, complement, slope = self.link.inverse(eta)

@@ -1,45 +1,75 @@
-"""Driving the solver to an answer or an error."""
+"""Driving the solver to an optimum, a proven limit or an error."""
+
+import math
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jaxglm.core import solver
-from jaxglm.core.solver import Solution, Status
+from jaxglm.core.solver import Options, Solution, Status
 from jaxglm.core.sweep import COMPILER_OPTIONS
-from jaxglm.data.arrays import check_finite
+from jaxglm.data.arrays import check_finite, check_scales
 from jaxglm.data.rows import Rows
 from jaxglm.errors import ConvergenceError
 from jaxglm.families import Family
 from jaxglm.model.large import solve_large
+from jaxglm.model.separation import Separation, separations
 
 _solve_slab = jax.jit(solver.solve_slab, compiler_options=COMPILER_OPTIONS)
 
 
-def solve(
-    rows: Rows,
-    family: Family,
-    start: np.ndarray | None = None,
-    max_iter: int = 100,
-    progress: bool | None = False,
-) -> Solution:
-    """Find the optimum, and return NumPy values for X's own columns."""
-    columns = rows.arrays.X.shape[1]
-    padded = np.zeros(rows.layout.width)
-    padded[:columns] = np.nan if start is None else start
+class Optimum(NamedTuple):
+    """A solution in NumPy values, with any parameter set in `family` and any limits in `rows`."""
+
+    rows: Rows
+    family: Family
+    solution: Solution
+    separation: Separation | None = None
+
+    def again(self, family: Family, options: Options, progress: bool | None = False) -> "Optimum":
+        """Refit from here, with a family of the same range and link, and so the same separation."""
+        options = options._replace(start=self.solution.coef, wary=False)
+        optimum = maximize(self.rows, family, options, progress)
+        solution = optimum.solution._replace(n_iter=self.solution.n_iter + optimum.solution.n_iter)
+        return optimum._replace(solution=solution, separation=self.separation)
+
+
+def maximize(rows: Rows, family: Family, options: Options, progress: bool | None) -> Optimum:
+    solution, separation = _solve(rows, family, options, progress), None
+    if options.wary and solution.feasible and not solution.succeeded:
+        spent, known = solution.n_iter, family.given(1.0) if family.unknown else family
+        for proven in separations(rows, known, solution.coef):
+            separation, rows = proven
+            solution = _solve(rows, family, options, progress)
+            if solution.succeeded:
+                break
+        if solution.status == Status.FADED:  # A false alarm, unless it sounds again.
+            resumed = options._replace(start=solution.coef, wary=False)
+            solution = _solve(rows, family, resumed, progress)
+        solution = solution._replace(n_iter=solution.n_iter + spent * solution.succeeded)
+    if not solution.succeeded:
+        raise ConvergenceError(_explain(solution, family))
+    if solution.theta:
+        alpha = float(solution.theta.alpha)
+        family = family.given(1 / alpha if alpha else math.inf)
+    return Optimum(rows, family, solution, separation)
+
+
+def _solve(rows: Rows, family: Family, options: Options, progress: bool | None) -> Solution:
+    X = rows.arrays.X
+    options = options._replace(start=rows.padded(np.broadcast_to(options.start, X.shape[1])))
     with jax.enable_x64(True):
         if rows.layout.small:
-            solution = _solve_slab(family, rows.slab(rows.spans[0]), padded, max_iter)
+            solution = _solve_slab(family, rows.slab(rows.spans[0]), options)
         else:
-            solution = solve_large(rows, family, padded, max_iter, progress)
-        solution = Solution._make(map(np.asarray, solution))
-    if not solution.succeeded:
-        check_finite(rows.arrays.X, "X")
-        raise ConvergenceError(_explain(solution, family))
-    return solution._replace(
-        coef=solution.coef[:columns],
-        vectors=solution.vectors[:columns, :columns],
-        aliased=solution.aliased[:columns],
-    )
+            solution = solve_large(rows, family, options, progress)
+        solution = jax.tree.map(np.asarray, solution)
+    basis = solution.basis.first(X.shape[1])
+    if solution.status == Status.INVALID:
+        check_finite(X, "X")
+    check_scales(X, basis.lengths)
+    return solution._replace(coef=solution.coef[: X.shape[1]], basis=basis)
 
 
 def _explain(solution: Solution, family: Family) -> str:
@@ -52,6 +82,12 @@ def _explain(solution: Solution, family: Family) -> str:
         return (
             f"No coefficients were found that keep every mean inside {family.means} under the "
             f"{family.link.name} link. Add an intercept, check the offset, or choose another link."
+        )
+    if solution.status == Status.FADED:
+        return (
+            "The information on some combination of coefficients has faded to rounding error, so "
+            "the optimum is at infinity or as good as. Look for a group of rows whose responses "
+            f"the {family.link.name} link cannot reach, or choose another link."
         )
     if solution.status == Status.ITERATION_LIMIT:
         return (

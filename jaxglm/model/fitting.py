@@ -1,6 +1,6 @@
 """`fit`: from arrays to a `Fit`."""
 
-from numbers import Integral
+import warnings
 from typing import Any
 
 import jax
@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 
 from jaxglm.data import arrays
 from jaxglm.data.rows import Rows
-from jaxglm.errors import InputError
+from jaxglm.errors import InputError, SeparationWarning
 from jaxglm.families import Family
 from jaxglm.families.catalog import as_family
-from jaxglm.model import driver
+from jaxglm.families.options import choose
+from jaxglm.model.estimators import Settings, estimate
 from jaxglm.model.null import find_intercept
 from jaxglm.model.result import Fit
+from jaxglm.model.summary import describe_separation
 
 
 def fit(
@@ -26,6 +28,7 @@ def fit(
     frequencies: ArrayLike | None = None,
     offset: ArrayLike | None = None,
     exposure: ArrayLike | None = None,
+    method: str = "ml",
     start: ArrayLike | None = None,
     max_iter: int = 100,
     progress: bool | None = None,
@@ -48,6 +51,9 @@ def fit(
         Added to the linear predictor.
     exposure
         Its logarithm is added to the offset. Needs the log or cloglog link.
+    method
+        ``"ml"`` for maximum likelihood or quasi-likelihood. ``"firth"`` for Firth's reduction of
+        bias in a binomial or Poisson model, which keeps estimates finite under separation.
     start
         Coefficients to start from. None are ever needed.
     max_iter
@@ -63,6 +69,11 @@ def fit(
     ConvergenceError
         If no optimum is found.
 
+    Warns
+    -----
+    SeparationWarning
+        If some coefficients are infinite. The fit returned is the limit.
+
     Examples
     --------
     >>> import jaxglm as jg
@@ -72,26 +83,29 @@ def fit(
     """
     family = as_family(family)
     data = arrays.observations(X, y, family, weights, frequencies, offset, exposure)
-    if not isinstance(max_iter, Integral) or max_iter < 1:
-        raise InputError(f"max_iter must be a positive integer, not {max_iter!r}.")
+    choose(method, dict.fromkeys(["ml", "firth"]), "method")
+    settings = Settings(method, arrays.as_count(max_iter, "max_iter"), progress)
     rows, columns = Rows(data), data.X.shape[1]
-    solution = driver.solve(rows, family, _as_start(start, columns), int(max_iter), progress)
-    intercept = find_intercept(rows)
-    names = _names(X, columns, intercept)
     if rows.layout.small:  # A copy costs little, and cannot be overwritten.
         rows = Rows(jax.tree.map(np.copy, data))
-    return Fit(family, rows, solution, names, has_intercept=intercept is not None)
+    optimum = estimate(rows, family, settings, _as_start(start, columns))
+    intercept = find_intercept(rows)
+    names = _names(X, columns, intercept)
+    model = Fit(optimum, family, settings, names, has_intercept=intercept is not None)
+    if model.status == "separation":
+        warnings.warn(describe_separation(model), SeparationWarning, stacklevel=2)
+    return model
 
 
-def _as_start(start: ArrayLike | None, columns: int) -> np.ndarray | None:
+def _as_start(start: ArrayLike | None, columns: int) -> np.ndarray | float:
     if start is None:
-        return None
+        return np.nan
     coef = arrays.as_numbers(start, "start")
     if coef.shape != (columns,):
         raise InputError(
             f"start needs a value for each of X's {columns} columns, but has shape {coef.shape}."
         )
-    # Another fit's coefficients will do, even if some are aliased.
+    # Another fit's coefficients will do, even if some are aliased or infinite.
     return np.where(np.isfinite(coef), coef, 0)
 
 

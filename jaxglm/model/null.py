@@ -8,17 +8,15 @@ from jax import Array
 
 from jaxglm.core import totals
 from jaxglm.core.observations import Observations
+from jaxglm.data.arrays import used_rows
 from jaxglm.data.rows import Rows
 from jaxglm.families import Family
-from jaxglm.model import driver
+from jaxglm.model.estimators import Settings, estimate
 
 
 def find_intercept(rows: Rows) -> int | None:
     """Return the first column that is constant and not zero on the rows with weight."""
-    X, _, *masses, _ = rows.arrays
-    used = np.ones(rows.count, dtype=bool)
-    for values in masses:
-        used &= True if values is None else values > 0
+    X, used = rows.arrays.X, used_rows(rows.arrays)
     first = X[np.argmax(used)]
 
     def varies(some: slice, columns: slice | int) -> np.ndarray:
@@ -31,10 +29,10 @@ def find_intercept(rows: Rows) -> int | None:
     return None
 
 
-def null_deviance(rows: Rows, family: Family, has_intercept: bool) -> float:
+def null_deviance(rows: Rows, family: Family, settings: Settings, has_intercept: bool) -> float:
     """Return the null deviance of rows whose X is a column of ones."""
     if has_intercept:
-        return float(driver.solve(rows, family).deviance)
+        return float(estimate(rows, family, settings._replace(max_iter=100)).solution.deviance)
     deviance = float(rows.total(_offset_deviance, family))
     return math.inf if math.isnan(deviance) else deviance  # The offset alone may be out of range.
 

@@ -1,6 +1,7 @@
 """`Fit`: a fitted model."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +11,16 @@ from jax import Array
 
 from jaxglm.core.observations import Observations, fingerprint
 from jaxglm.core.residuals import KINDS
-from jaxglm.core.solver import Solution, Status
+from jaxglm.core.solver import Status
+from jaxglm.data.arrays import as_count
 from jaxglm.data.rows import Rows
+from jaxglm.diagnostics import Distribution
+from jaxglm.distributions.likelihood import Likelihood, law_of
 from jaxglm.errors import InputError
 from jaxglm.families import Family
 from jaxglm.families.options import choose
+from jaxglm.model.driver import Optimum
+from jaxglm.model.estimators import Settings
 from jaxglm.model.null import null_deviance
 from jaxglm.model.summary import Summary, summarize
 
@@ -41,31 +47,42 @@ class Fit:
     df_resid, df_null
         Observations of positive weight, less the rank or less the intercept.
     status
-        ``"converged"``, or ``"boundary"`` if a mean lies on the edge of its range.
+        ``"converged"``; ``"boundary"`` if a mean lies on the edge of its range; or
+        ``"separation"`` if the fit is a limit in which some coefficients are infinite.
+    separated
+        Whether each coefficient diverges. It is then infinite, or NaN if the data leave its sign
+        open, and its standard error is NaN.
+    family
+        The family, with any estimated theta or power filled in.
     """
 
     def __init__(
         self,
+        optimum: Optimum,
         family: Family,
-        rows: Rows,
-        solution: Solution,
+        settings: Settings,
         names: tuple[str, ...],
         *,
         has_intercept: bool,
     ) -> None:
-        self._rows, self._solution, self._has_intercept = rows, solution, has_intercept
-        self.family, self.names = family, names
-        self.status = Status(int(solution.status)).name.lower()
+        self._rows, self.family, solution, separation = optimum
+        self._solution, self._settings, self._has_intercept = solution, settings, has_intercept
+        self._estimated, self.method, self.names = family.unknown, settings.method, names
+        self.status = (
+            Status.SEPARATION if separation else Status(int(solution.status))
+        ).name.lower()
         self.n_iter = int(solution.n_iter)
-        self.aliased = np.array(solution.aliased)
-        self.coef = np.where(self.aliased, np.nan, solution.coef)
+        self.aliased = np.array((separation or solution.basis).aliased)
+        limits = separation.limits(np.eye(len(names))) if separation else np.zeros(len(names))
+        self.separated = limits != 0
+        self.coef = np.where(self.aliased, np.nan, solution.coef + limits)
         self.deviance = float(solution.deviance)
         self.df_resid = int(solution.n_obs) - int(np.count_nonzero(~self.aliased))
         self.df_null = int(solution.n_obs) - has_intercept
         pearson = float(solution.pearson) / self.df_resid if self.df_resid else np.nan
         self.dispersion = 1.0 if family.fixed_dispersion else pearson
-        variances = self.dispersion * (solution.vectors**2).sum(axis=1, where=~self.aliased)
-        self.se = np.where(self.aliased, np.nan, np.sqrt(variances))
+        variances = self.dispersion * (solution.basis.kept**2).sum(axis=1)
+        self.se = np.where(np.isfinite(self.coef), np.sqrt(variances), np.nan)
 
     def __repr__(self) -> str:
         return (
@@ -76,6 +93,13 @@ class Fit:
     def theta(self) -> float | None:
         """The negative binomial's theta, or None for other families."""
         return self.family.parameters.get("theta")
+
+    @property
+    def theta_se(self) -> float | None:
+        """From the observed information at fixed `coef`. NaN at infinity; None if not estimated."""
+        if not (theta := self._solution.theta):
+            return None
+        return float(theta.alpha**-2 / np.sqrt(theta.information)) if theta.alpha else np.nan
 
     @property
     def power(self) -> float | None:
@@ -101,16 +125,62 @@ class Fit:
     def null_deviance(self) -> float:
         """The deviance of the offset with an intercept, or of the offset alone if X has none."""
         X = np.broadcast_to(1.0, (self._rows.count, 1))
-        rows = Rows(self._rows.arrays._replace(X=X))
-        self._verify(rows.total(fingerprint), ignore="X")
-        return null_deviance(rows, self.family, self._has_intercept)
+        rows = Rows(self._rows.arrays._replace(X=X, limit=None))
+        self._verify(rows.total(fingerprint), ignore=("X", "limit"))
+        return null_deviance(rows, self.family, self._settings, self._has_intercept)
+
+    @functools.cached_property
+    def _likelihood(self) -> Likelihood | None:
+        if law_of(self.family) is None:
+            return None
+        self._verify(self._rows.total(fingerprint))
+        likelihood = Likelihood.of(self.family, self._rows.arrays, self.deviance)
+        return likelihood if likelihood.proper else None
+
+    @property
+    def loglik(self) -> float | None:
+        """The log likelihood, at `ml_dispersion`.
+
+        None for a quasi family, and for a discrete one if ``weights * y`` is not whole.
+        """
+        return self._likelihood.value if self._likelihood else None
+
+    @property
+    def ml_dispersion(self) -> float | None:
+        """The dispersion of greatest likelihood, which `loglik` and `simulate` use."""
+        return self._likelihood.dispersion if self._likelihood else None
+
+    @property
+    def aic(self) -> float | None:
+        """-2 loglik + 2 k, where k counts the rank and any estimated dispersion, theta or power."""
+        return self._penalized(2)
+
+    @property
+    def bic(self) -> float | None:
+        """-2 loglik + k log(n), where n counts the observations of positive weight."""
+        return self._penalized(math.log(self._solution.n_obs))
+
+    def _penalized(self, penalty: float) -> float | None:
+        extra = (not self.family.fixed_dispersion) + (self._estimated is not None)
+        count = int(np.count_nonzero(~self.aliased)) + extra
+        return None if self.loglik is None else penalty * count - 2 * self.loglik
+
+    def simulate(self, n: int = 1, *, seed: int = 0) -> np.ndarray:
+        """Draw `n` sets of responses from the fit, one a row. NaN where there is no weight."""
+        weights, mu = self.weights, np.clip(self.fitted, *self.family.variance.domain)
+        used = (weights > 0) & (self.frequencies > 0)
+        dispersion = 1.0 if self.ml_dispersion is None else self.ml_dispersion
+        draws = np.full((as_count(n, "n"), len(mu)), np.nan)
+        draws[:, used] = mu[used]
+        if dispersion:
+            law = Distribution(self.family, mu[used], dispersion=dispersion, weights=weights[used])
+            draws[:, used] = law.sample(n, seed=seed)
+        return draws
 
     def cov(self) -> np.ndarray:
-        """Return the covariance of `coef`: dispersion * inverse(X'WX), and NaN where aliased."""
-        kept = self._solution.vectors[:, ~self.aliased]
-        return np.where(
-            self.aliased | self.aliased[:, None], np.nan, self.dispersion * kept @ kept.T
-        )
+        """Return the covariance of `coef`: dispersion * inverse(X'WX), and NaN where `se` is."""
+        kept, finite = self._solution.basis.kept, np.isfinite(self.coef)
+        return np.where(finite & finite[:, None], self.dispersion * kept @ kept.T, np.nan)
 
     @property
     def rows(self) -> np.ndarray:
@@ -165,16 +235,16 @@ class Fit:
         return summarize(self)
 
     def _per_row(self, quantity: str) -> np.ndarray:
-        coef = np.pad(self._solution.coef, (0, self._rows.layout.width - len(self.names)))
+        coef = self._rows.padded(self._solution.coef)
         hashes, values = self._rows.map(_row_kernel(quantity), self.family, coef)
         self._verify(hashes)
         return values
 
-    def _verify(self, hashes: Array, ignore: str = "") -> None:
+    def _verify(self, hashes: Array, ignore: tuple[str, ...] = ()) -> None:
         for name, now, then in zip(
             Observations._fields, hashes, self._solution.fingerprint, strict=True
         ):
-            if now != then and name != ignore:
+            if now != then and name not in ignore:
                 raise InputError(
                     f"{name} has been overwritten since the fit, which shares large arrays instead "
                     f"of copying them. Restore it, or fit again passing {name}.copy()."
@@ -189,7 +259,9 @@ def _row_kernel(quantity: str) -> Callable[..., Any]:
         eta, weights = block.linear_predictor(coef), block.prior_weights(positions)
         mean = family.mean(eta)
         if quantity in KINDS:
-            values = KINDS[quantity](family, block.y, mean, weights)
+            # The working residual has a limit that infinity itself would turn into NaN.
+            near = family.mean(jnp.clip(eta, -1e150, 1e150)) if quantity == "working" else mean
+            values = KINDS[quantity](family, block.y, near, block.unless_separated(weights))
         else:
             frequencies = jnp.ones_like(eta) if block.frequencies is None else block.frequencies
             values = {

@@ -1,7 +1,10 @@
 """The printed summary of a fit."""
 
 import math
+import textwrap
 from typing import Any
+
+from jaxglm.families import Binomial, Poisson
 
 
 class Summary(str):
@@ -14,10 +17,11 @@ def summarize(fit: Any) -> Summary:
     family = fit.family
     parameters = [f"{k} = {_parameter(v)}" for k, v in family.parameters.items()]
     details = f" ({', '.join(parameters)})" if parameters else ""
+    method = ", with Firth's adjustment" * (fit.method == "firth")
     count = fit.df_resid + sum(~fit.aliased)
     sections = [
         [
-            f"{family.name} family{details}, {family.link.name} link",
+            f"{family.name} family{details}, {family.link.name} link{method}",
             f"{count:,} observations, {fit.n_iter} iterations",
         ],
         _coefficients(fit),
@@ -25,6 +29,16 @@ def summarize(fit: Any) -> Summary:
         _notes(fit),
     ]
     return Summary("\n\n".join("\n".join(lines) for lines in sections if lines))
+
+
+def describe_separation(fit: Any) -> str:
+    names = [name for name, diverges in zip(fit.names, fit.separated, strict=True) if diverges]
+    listed = ", ".join(names[:20]) + f" and {len(names) - 20:,} more" * (len(names) > 20)
+    firth = " use method='firth', or" * isinstance(fit.family, Binomial | Poisson)
+    return (
+        f"Separation: some rows are fitted exactly by infinite coefficients for {listed}. The fit "
+        f"is that limit. For finite estimates,{firth} merge or drop those columns."
+    )
 
 
 def _parameter(value: Any) -> str:
@@ -41,7 +55,9 @@ def _coefficients(fit: Any) -> list[str]:
             f"{statistic:.2f}",
             "<1e-16" if p < 1e-16 else f"{p:.3g}",
         ]
-        table.append([name, *(["aliased", "", "", ""] if aliased else cells)])
+        if not math.isfinite(coef):
+            cells = ["aliased" if aliased else f"{coef:+}".replace("+nan", "±inf"), "", "", ""]
+        table.append([name, *cells])
     return _align(table)
 
 
@@ -55,6 +71,15 @@ def _measures(fit: Any) -> list[str]:
         ["Dispersion", f"{fit.dispersion:.5g}"],
     ]
     remarks = [f"on {fit.df_resid:,} df", f"on {fit.df_null:,} df", f"({source})"]
+    if fit.theta_se is not None:
+        values.append(["Theta", f"{fit.theta:.5g}"])
+        remarks.append(f"(se {fit.theta_se:.4g})" if fit.theta_se > 0 else "(the Poisson limit)")
+    if fit.aic is None:
+        values.append(["AIC", "none"])
+        remarks.append("(a quasi-likelihood fit)")
+    else:
+        values.append(["AIC", f"{fit.aic:,.7g}"])
+        remarks.append(f"(log likelihood {fit.loglik:,.7g})")
     return [f"{line}  {remark}" for line, remark in zip(_align(values), remarks, strict=True)]
 
 
@@ -65,6 +90,7 @@ def _notes(fit: Any) -> list[str]:
         "The estimates and standard errors are valid.": fit.deviance == math.inf,
         "A fitted mean lies on the edge of its range. Standard errors treat it as fixed there,\n"
         "so the tests are only a guide.": fit.status == "boundary",
+        textwrap.fill(describe_separation(fit), 88): fit.status == "separation",
     }
     return [note for note, applies in notes.items() if applies]
 

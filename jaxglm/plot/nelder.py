@@ -10,7 +10,7 @@ from jaxglm.data import arrays
 from jaxglm.diagnostics.geometry import Axis, contour_levels
 from jaxglm.errors import InputError
 from jaxglm.families import Family
-from jaxglm.families.catalog import as_family
+from jaxglm.families.catalog import as_known_family
 from jaxglm.plot import canvas
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def contours(
     >>> len(jg.plot.contours("poisson", y=[0, 1, 2, 4, 8, 16]).lines)
     6
     """
-    family, levels = as_family(family), arrays.as_numbers(y, "y").astype(float).ravel()
+    family, levels = as_known_family(family), arrays.as_numbers(y, "y").astype(float).ravel()
     if levels.size == 0:
         raise InputError("y is empty. Pass the responses whose contours you want.")
     arrays.check_finite(levels, "y")

@@ -1,0 +1,121 @@
+"""`Distribution`: a family's distribution at given means."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxglm.data import arrays
+from jaxglm.diagnostics.pointwise import broadcast, unit_deviance
+from jaxglm.distributions.likelihood import require_law
+from jaxglm.errors import InputError
+from jaxglm.families import Family
+from jaxglm.families.catalog import as_known_family
+
+_UNDERFLOW = 1e-280
+
+
+class Distribution:
+    """The distribution with mean `mu` and variance ``dispersion * V(mu) / weights``.
+
+    Arguments broadcast together. For the Poisson, binomial and negative binomial, ``weights * y``
+    is the count and the dispersion is 1. Quasi families have no distribution.
+
+    Examples
+    --------
+    >>> import jaxglm as jg
+    >>> claims = jg.Distribution(jg.Tweedie(1.5), mu=1.0, dispersion=2.0)
+    >>> claims.cdf([0, 1]).round(6)
+    array([0.367879, 0.654254])
+    """
+
+    def __init__(
+        self,
+        family: str | Family,
+        mu: ArrayLike,
+        *,
+        dispersion: ArrayLike = 1.0,
+        weights: ArrayLike = 1.0,
+    ) -> None:
+        self.family = as_known_family(family)
+        self._law, (low, high) = require_law(self.family), self.family.variance.domain
+        (mu, dispersion, w), shape = broadcast(mu=mu, dispersion=dispersion, weights=weights)
+        outside = (mu < low) | (mu > high) | ((mu == low) & (not self.family.allows_ends))
+        arrays.refuse(outside, mu, "mu", f"Means must lie between {low:g} and {high:g}")
+        arrays.refuse(w <= 0, w, "weights", "A distribution needs positive weights")
+        arrays.refuse(dispersion <= 0, dispersion, "dispersion", "It must be positive")
+        if self.family.fixed_dispersion and (dispersion != 1).any():
+            raise InputError(f"The {self.family.name} family has a dispersion of 1. Pass no other.")
+        if high == 1:
+            whole = self._law.supports(np.zeros(len(w)), w)
+            arrays.refuse(~whole, w, "weights", "Binomial trials must be whole numbers")
+        self._mu, self._w = mu.reshape(shape), (w / dispersion).reshape(shape)
+
+    def log_density(self, y: ArrayLike) -> np.ndarray:
+        """Return the log density, or the log probability of a count or of a Tweedie zero."""
+        return self._apply(self._log_density, y)
+
+    def log_cdf(self, y: ArrayLike) -> np.ndarray:
+        """Return log P(Y <= y). Below -644 it is an asymptote, good to about five digits."""
+        return self._apply(lambda *point: self._log_tails(*point)[0], y)
+
+    def log_sf(self, y: ArrayLike) -> np.ndarray:
+        """Return log P(Y > y), as accurately as `log_cdf`."""
+        return self._apply(lambda *point: self._log_tails(*point)[1], y)
+
+    def cdf(self, y: ArrayLike) -> np.ndarray:
+        """Return P(Y <= y)."""
+        return np.exp(self.log_cdf(y))
+
+    def sf(self, y: ArrayLike) -> np.ndarray:
+        """Return P(Y > y)."""
+        return np.exp(self.log_sf(y))
+
+    def sample(self, n: int = 1, *, seed: int | np.random.Generator = 0) -> np.ndarray:
+        """Return `n` draws at each mean, along a new first axis."""
+        shape = (arrays.as_count(n, "n"), *self._mu.shape)
+        return self._law.draw(
+            np.random.default_rng(seed), np.broadcast_to(self._mu, shape), self._w
+        )
+
+    def _apply(self, function: Callable[..., np.ndarray], y: ArrayLike) -> np.ndarray:
+        columns, shape = broadcast(y=y, mu=self._mu, weights=self._w)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return function(*(np.asarray(c, float) for c in columns)).reshape(shape)[()]
+
+    def _log_density(self, y: np.ndarray, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
+        result = np.full(len(y), -np.inf)
+        possible = self._law.supports(y, w) & (self.family.variance.domain.contains(mu) | (y == mu))
+        y, mu, w = y[possible], mu[possible], w[possible]
+        result[possible] = self._law.peak(y, w) - w * unit_deviance(self.family, y, mu) / 2
+        return result
+
+    def _log_tails(self, y: np.ndarray, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
+        domain = self.family.variance.domain
+        tails = np.array([y >= mu, y < mu], dtype=float)
+        inner = domain.contains(mu) & (domain.contains(y) | self._law.supports(y, w))
+        tails[:, inner] = self._law.tails(y[inner], mu[inner], w[inner])
+        logs = np.where(tails > 0.5, np.log1p(-tails[::-1]), np.log(tails))
+        side, far = np.nonzero(inner & (tails < _UNDERFLOW))
+        if far.size:
+            logs[side, far] = self._log_far_tail(y[far], mu[far], w[far], 2 * side - 1)
+        return logs
+
+    def _log_far_tail(
+        self, y: np.ndarray, mu: np.ndarray, w: np.ndarray, outward: np.ndarray
+    ) -> np.ndarray:
+        """Sum a tail as if the density went on falling at its present rate."""
+        if self._law.discrete:
+            count = np.where(self._law.supports(y, w), np.rint(w * y), np.floor(w * y))
+            first, second = (
+                self._log_density((count + (outward > 0) + outward * k) / w, mu, w) for k in (0, 1)
+            )
+            return np.where(first > -np.inf, first - np.log(-np.expm1(second - first)), first)
+        step = outward * 1e-6 * np.fmin(np.abs(y - mu), np.abs(y))
+        here, further = self._log_density(y, mu, w), self._log_density(y + step, mu, w)
+        if not self.family.variance.domain.has_low:
+            return here - np.log(np.abs(y - mu) * w)
+        # Towards zero the density falls as a power, so the rate is taken on the scale of log(y).
+        rate = np.abs((further - here) / np.log1p(step / y) + 1)
+        zero = np.where(outward < 0, self._log_density(0 * y, mu, w), -np.inf)
+        return np.logaddexp(zero, np.where(y > 0, here + np.log(y / rate), -np.inf))

@@ -1,0 +1,120 @@
+"""The cone of directions that move no row against its sign, explored by linear programs.
+
+A program sees only a working set of rows. Its answer is checked on all rows by a sweep, and those
+that contradict it join the set.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import scipy
+from jax import Array
+
+from jaxglm.core.span import mixtures
+from jaxglm.data.rows import Rows
+from jaxglm.errors import ConvergenceError
+
+_TIE = 1e-10  # The sine of an angle that counts as none. It is the least tolerance HiGHS takes.
+
+
+class Signed(NamedTuple):
+    """Rows, each with the sign that x'd must have, or zero if it does not matter."""
+
+    X: Any
+    signs: Any
+
+
+class Cone(NamedTuple):
+    """The directions d = `axes` c for which `faces` c >= 0."""
+
+    axes: np.ndarray
+    faces: np.ndarray
+
+    def sign_of(self, X: np.ndarray, interior: np.ndarray) -> np.ndarray:
+        """Return the sign that x'd has throughout the interior, or NaN if the faces allow both."""
+        points, inverse = np.unique(_unit(X @ self.axes), axis=0, return_inverse=True)
+        signs = np.sign(points @ interior)
+        fixed = [s != 0 and self.refute(s * z) is None for s, z in zip(signs, points, strict=True)]
+        return np.where(fixed, signs, np.nan)[inverse]
+
+    def refute(self, point: np.ndarray) -> np.ndarray | None:
+        """Return a c in the cone with point'c < 0, unless Farkas's lemma shows there is none."""
+        weights, distance = scipy.optimize.nnls(self.faces.T, point)
+        return weights @ self.faces - point if distance > 1e3 * _TIE else None
+
+
+class Search:
+    """A cone known through a growing working set of the rows."""
+
+    def __init__(self, rows: Rows, axes: np.ndarray) -> None:
+        self._rows, self._axes = rows, axes
+        self._working = np.empty(0, dtype=int)
+        self._batch = max(20 * axes.shape[1], 1000)
+
+    @property
+    def cone(self) -> Cone:
+        return Cone(self._axes, np.unique(self._faces(self._working), axis=0))
+
+    def find_interior(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return a c that moves every row with its sign, or else some rows that no c can move."""
+        direction, tied = np.zeros(self._axes.shape[1]), np.empty(0, dtype=int)
+        while not tied.size and self._add_rows_below(direction, _TIE):
+            faces, inverse = np.unique(self._faces(self._working), axis=0, return_inverse=True)
+            direction, moves = _move_most(faces)
+            tied = self._working[~moves[inverse]]
+        return direction, tied
+
+    def settle(self, X: np.ndarray, interior: np.ndarray) -> None:
+        """Add rows until the cone leaves the sign of each x'd open only if all the rows do."""
+        for point in _unit(X @ self._axes):
+            point *= 1 if point @ interior >= 0 else -1
+            while (against := self.cone.refute(point)) is not None:
+                if not self._add_rows_below(against, -_TIE):
+                    break
+
+    def _faces(self, positions: np.ndarray) -> np.ndarray:
+        X, signs = self._rows.arrays
+        return _unit(X[positions] @ self._axes * signs[positions, None]) + 0.0  # Not -0.0.
+
+    def _add_rows_below(self, direction: np.ndarray, least: float) -> bool:
+        """Of the rows that a direction moves too little, add the worst and a spread of others."""
+        vectors = np.column_stack([self._axes @ _unit(direction), mixtures(self._axes)])
+        margins = self._rows.map(_margins, self._rows.padded(vectors))[1]
+        margins[self._working] = np.inf
+        found = np.flatnonzero(margins < least)
+        if len(found) > self._batch:
+            worst = np.argpartition(margins[found], self._batch // 2)[: self._batch // 2]
+            spread = np.random.default_rng(0).choice(len(found), self._batch // 2, replace=False)
+            found = found[np.r_[worst, spread]]
+        self._working = np.union1d(self._working, found)
+        return found.size > 0
+
+
+def _margins(block: Signed, positions: Array, vectors: Array) -> tuple[None, Array]:
+    """Return each row's move along the first vector, over its length as the others estimate it."""
+    images = block.X.times(vectors)
+    margins = block.signs * images[:, 0] / jnp.abs(images[:, 1:]).mean(axis=1)
+    return None, jnp.where(block.signs != 0, margins, jnp.inf)
+
+
+def _move_most(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Maximize sum(t) subject to faces c >= t and 0 <= t <= 1. A row that can move gets t = 1."""
+    count, width = faces.shape
+    result = scipy.optimize.linprog(
+        np.r_[np.zeros(width), -np.ones(count)],
+        A_ub=scipy.sparse.hstack([scipy.sparse.csr_array(-faces), scipy.sparse.eye_array(count)]),
+        b_ub=np.zeros(count),
+        bounds=[(None, None)] * width + [(0, 1)] * count,
+        options={"dual_feasibility_tolerance": _TIE},
+    )
+    if not result.success:
+        raise ConvergenceError(
+            "The data are so nearly separated that rounding hides whether they are. Centre the "
+            f"columns, or use method='firth'. The linear program reported: {result.message}"
+        )
+    return result.x[:width], result.x[width:] > 0.5
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)

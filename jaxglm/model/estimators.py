@@ -1,0 +1,118 @@
+"""Estimators that take more than one optimization: theta, the Tweedie power, and Firth's."""
+
+import contextlib
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from jaxglm.core.firth import Penalty
+from jaxglm.core.solver import TOLERANCE, Options
+from jaxglm.data.arrays import used_rows
+from jaxglm.data.rows import Rows
+from jaxglm.distributions.likelihood import Likelihood
+from jaxglm.errors import ConvergenceError, InputError
+from jaxglm.families import Binomial, Family, Poisson
+from jaxglm.model.driver import Optimum, maximize
+
+_POWERS = 1.01, 10.0
+_FIRTH_ROUNDS = 1000
+
+
+class Settings(NamedTuple):
+    """What a user can choose about a fit, and what its refits inherit."""
+
+    method: str = "ml"
+    max_iter: int = 100
+    progress: bool | None = False
+
+
+def estimate(
+    rows: Rows, family: Family, settings: Settings, start: np.ndarray | float = math.nan
+) -> Optimum:
+    by_unknown = {None: maximize, "theta": _with_theta, "power": _with_power}
+    estimator = _firth if settings.method == "firth" else by_unknown[family.unknown]
+    return estimator(rows, family, Options(start, settings.max_iter), settings.progress)
+
+
+def _loglik(optimum: Optimum) -> float:
+    deviance = float(optimum.solution.deviance)
+    return Likelihood.of(optimum.family, optimum.rows.arrays, deviance).value
+
+
+def _with_theta(rows: Rows, family: Family, options: Options, progress: bool | None) -> Optimum:
+    """Climb from both sides, since large and small counts can each give the likelihood a peak."""
+    starts = [1.0, 0.0]
+    if (positions := rows.spread(2048)) is not None:
+        with contextlib.suppress(ConvergenceError):
+            sample = Rows(rows.take(positions))
+            peaks = _peaks(sample, family, options, False, starts)
+            starts = [1 / peak.family.parameters["theta"] for peak in peaks]
+    peaks = _peaks(rows, family, options, progress, starts)
+    return max(peaks, key=_loglik) if len(peaks) > 1 else peaks[0]
+
+
+def _peaks(
+    rows: Rows, family: Family, options: Options, progress: bool | None, alphas: list[float]
+) -> list[Optimum]:
+    """Return the distinct optima that are reached from one or two values of 1 / theta."""
+    first = maximize(rows, family, options._replace(alpha=alphas[0]), progress)
+    for alpha in alphas[1:]:
+        with contextlib.suppress(ConvergenceError):
+            other = first.again(family, options._replace(alpha=alpha), progress)
+            if not math.isclose(
+                *(o.family.parameters["theta"] for o in (first, other)), rel_tol=1e-3
+            ):
+                return [other, first]
+    return [first]
+
+
+def _with_power(rows: Rows, family: Family, options: Options, progress: bool | None) -> Optimum:
+    """Maximize the likelihood over the power, with the coefficients and dispersion profiled out."""
+    first = latest = maximize(rows, family.given(1.5), options, progress)
+    if not first.solution.deviance > 0:
+        raise ConvergenceError("The fit is exact, so it says nothing of the power. Give one.")
+
+    def loss(power: float) -> float:
+        nonlocal latest
+        latest = latest.again(family.given(float(power)), options, progress)
+        return -_loglik(latest)
+
+    # The first range is the usual one, and the only one possible if there are zeros.
+    lowest, highest = _POWERS
+    zeros = bool(np.any(rows.arrays.y == 0, where=used_rows(first.rows.arrays)))
+    for bounds in [(lowest, 2.0)] + [(1.99, 4.0), (3.99, highest)] * (not zeros):
+        power = scipy.optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-7}).x
+        if power < bounds[1] - 1e-5:
+            break
+    if not lowest + 1e-5 < power < highest - 1e-5:
+        raise ConvergenceError(
+            f"The likelihood is still rising at a Tweedie power of {power:.3g}, the limit of the "
+            "search. Give a power, or for counts use QuasiPoisson or NegativeBinomial."
+        )
+    return first.again(family.given(float(power)), options, progress)
+
+
+def _firth(rows: Rows, family: Family, options: Options, progress: bool | None) -> Optimum:
+    """Refit with the last fit's leverages in the penalty until they reproduce themselves."""
+    if not isinstance(family, Binomial | Poisson):
+        raise InputError(
+            f"method='firth' is for the Binomial and Poisson families, not {family!r}."
+        )
+    width, columns = rows.layout.width, rows.arrays.X.shape[1]
+    penalty = Penalty(np.zeros(width), np.zeros((width, width)), min(columns / rows.count, 1.0))
+    optimum = maximize(rows, family, options._replace(penalty=penalty, wary=False), progress)
+    change = math.inf
+    for _ in range(_FIRTH_ROUNDS):
+        coef, vectors = optimum.solution.coef, optimum.solution.basis.kept
+        penalty = Penalty(rows.padded(coef), rows.padded(rows.padded(vectors.T).T), 0.0)
+        optimum = optimum.again(family, options._replace(penalty=penalty), progress)
+        se = np.linalg.norm(vectors, axis=1)
+        last, change = change, np.max(abs(optimum.solution.coef - coef) / np.where(se, se, 1))
+        # A change that is tiny and no longer shrinks is rounding error.
+        if change < TOLERANCE / 100 or last <= change < 1e-5:
+            return optimum
+    raise ConvergenceError(
+        f"Firth's adjustment did not settle in {_FIRTH_ROUNDS} rounds. Try the canonical link."
+    )
