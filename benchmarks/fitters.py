@@ -14,6 +14,7 @@ def jaxglm(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
         "gamma": jg.Gamma(link="log"),
         "negative_binomial": jg.NegativeBinomial(2),
         "tweedie": jg.Tweedie(1.5),
+        "unknown_theta": jg.NegativeBinomial(),
     }
     model = jg.fit(X, y, families.get(problem.family, problem.family))
     return Answer(model.coef, model.se, model.deviance)

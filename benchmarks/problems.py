@@ -40,6 +40,7 @@ class Problem:
             "negative_binomial": lambda: rng.poisson(rng.gamma(2, mu / 2)),
             "tweedie": lambda: rng.gamma(2.0 * rng.poisson(np.sqrt(mu)), np.sqrt(mu) / 2),
         }
+        draws["unknown_theta"] = draws["negative_binomial"]
         y = draws[self.family]().astype(float)
         if self.variant == "Fortran":
             X = np.asfortranarray(X)

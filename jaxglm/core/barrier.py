@@ -8,7 +8,7 @@ from jax import Array
 from jaxglm.pytree import select
 
 _PATIENCE = 8  # Steps that leave the range before the barrier is raised.
-_STAGES, _SHRINK = 6, 100
+_STAGES, _SHRINK = 7, 100
 
 
 class Barrier(NamedTuple):
@@ -16,6 +16,8 @@ class Barrier(NamedTuple):
 
     Attributes
     ----------
+    stake
+        A typical row's misfit at the start, which gives the first strength its units.
     stiffness
         The strength used for the curvature. It lags by one step, which makes that step land on the
         new optimum instead of overshooting the edge.
@@ -26,6 +28,7 @@ class Barrier(NamedTuple):
         Whether the last stage has been reached, and a mean is on the edge.
     """
 
+    stake: Array
     strength: Array
     stiffness: Array
     crowding: Array
@@ -36,15 +39,15 @@ class Barrier(NamedTuple):
     @classmethod
     def down(cls) -> "Barrier":
         zero, count = jnp.zeros(()), jnp.zeros((), int)
-        return cls(zero, zero, zero, count, count, jnp.zeros((), bool))
+        return cls(zero, zero, zero, zero, count, count, jnp.zeros((), bool))
 
     @property
     def shrinking(self) -> Array:
         return (self.strength > 0) & ~self.holds
 
-    def collide(self, dispersion: Array) -> "Barrier":
+    def collide(self) -> "Barrier":
         """Count a step that left the range."""
-        strength = dispersion / _SHRINK
+        strength = self.stake / _SHRINK
         raised = self._replace(strength=strength, stiffness=strength)
         return select(self.collisions == _PATIENCE, raised, self)._replace(
             collisions=self.collisions + 1
@@ -58,5 +61,11 @@ class Barrier(NamedTuple):
         holds = last & (crowding > 10 * self.crowding)
         strength = jnp.where(last, self.strength * holds, self.strength / _SHRINK)
         stiffness = jnp.where(last, strength, self.strength)
-        moved = Barrier(strength, stiffness, crowding, self.collisions, self.stage + 1, holds)
+        moved = self._replace(
+            strength=strength,
+            stiffness=stiffness,
+            crowding=crowding,
+            stage=self.stage + 1,
+            holds=holds,
+        )
         return select(reached, moved, self._replace(stiffness=self.strength)), reached

@@ -33,8 +33,8 @@ from jaxglm.pytree import Tensor, select
 TOLERANCE = 1e-8  # The longest step, in standard errors, that counts as having converged.
 _CLOSE_AFTER = 1e-6  # Newton's method squares this, which is well inside the tolerance.
 _ROUNDING = 16  # A bound on the relative error of eta and of a sum, in units of epsilon.
-_SUFFICIENT_GAIN = 1e-4
-_MAX_IDLE_SWEEPS = 120
+_SUFFICIENT_GAIN = 0.1
+_MAX_IDLE_SWEEPS = 250
 _SUSPECT, _LOST = 1e6, 1e14  # Factors by which the information has faded. The second is rounding.
 
 
@@ -84,6 +84,8 @@ class State(NamedTuple):
         A rough estimate, which makes the tolerances free of units.
     near
         Whether the objective is by now nearly quadratic, so the information will change little.
+    sure
+        Whether the last step was a Newton step, and within the tolerance.
     settled
         Whether the last step was taken in full, and changed no row's information markedly.
     """
@@ -102,6 +104,7 @@ class State(NamedTuple):
     first_diagonal: Array
     dispersion: Array
     near: Array
+    sure: Array
     settled: Array
     idle: Array
     n_iter: Array
@@ -128,7 +131,8 @@ class State(NamedTuple):
         """Go on from a point that was found by other means. The solver has yet to measure it."""
         zero: Any = np.zeros((), self.length.dtype)
         flag: Any = np.bool_(closing)
-        return self._replace(coef=coef, length=zero, promise=zero, expected=flag, closing=flag)
+        state = self._replace(coef=coef, length=zero, promise=zero, sure=flag & False)
+        return state._replace(expected=flag, closing=flag)
 
 
 def survey(block: Observations, positions: Array, family: Family) -> Array:
@@ -166,6 +170,7 @@ def begin(family: Family, surveyed: Array, options: Options) -> State:
         first_diagonal=jnp.ones(width),
         dispersion=jnp.ones(()),
         near=no,
+        sure=no,
         settled=no,
         idle=count,
         n_iter=count,
@@ -200,11 +205,11 @@ def step(family: Family, state: State, totals: Totals) -> State:
 
 
 def _retreat(family: Family, state: State, totals: Totals) -> State:
-    length = state.length / jnp.where(state.length > 0.1, 2, 4)
+    length = state.length / jnp.select([state.length > 0.1, state.length > 1e-6], [2, 4], 32)
     barrier = state.barrier
     if family.edges():
         collided = (totals.sums.outside > 0) & (state.shift == 0)
-        barrier = select(collided, barrier.collide(state.dispersion), barrier)
+        barrier = select(collided, barrier.collide(), barrier)
     # Raising the barrier changes the objective, so the last point must be measured again.
     same = barrier.strength == state.barrier.strength
     return state._replace(
@@ -245,6 +250,9 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
     dispersion = _dispersion(family, totals)
     noise = _noise(trial.coef, basis, totals, dispersion)
     barrier, staged = state.barrier.follow(decrement, noise, totals.sums.crowding)
+    noise = jnp.maximum(noise, 1e-4 * barrier.holds * barrier.strength)  # It biases by far more.
+    stake = totals.sums.squared_score / totals.sums.information
+    barrier = barrier._replace(stake=jnp.where(state.ranked, barrier.stake, stake))
 
     def within(tolerance: float, decrement: Array) -> Array:
         small = decrement <= jnp.maximum(tolerance**2 * dispersion, noise)
@@ -270,17 +278,28 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
         onward = select(ready, _with_theta(onward, theta, leap=jnp.isinf(extra)), waiting)
         decrement += jnp.where(ready, extra, jnp.inf)
 
-    closing = within(_CLOSE_AFTER, decrement)
-    done = within(TOLERANCE, decrement) & state.closing & here.settled & (magnification < 100)
+    closing, arrived = within(_CLOSE_AFTER, decrement), within(TOLERANCE, decrement)
+    confirmed = arrived | (state.sure & closing)
+    done = confirmed & state.closing & here.settled & (magnification < 100)
     faded = jnp.where(basis.aliased, 0, diagonal / onward.first_diagonal).max() ** 2
-    lost = done & (faded > _LOST) & (basis.condition > _LOST)
+    lost = closing & (faded > _LOST) & (basis.condition > _LOST)
     status = jnp.select(
         [lost | (state.options.wary & fitting & (faded > _SUSPECT)), done & barrier.holds, done],
         [Status.FADED, Status.BOUNDARY, Status.CONVERGED],
         state.status,
     )
-    coef = here.coef + jnp.where(done & ~barrier.holds, onward.direction, 0)
-    onward = onward._replace(coef=coef, expected=closing, closing=closing, status=status)
+    # Fisher steps can lead away from an optimum, so a closing sweep that fails goes back to Newton.
+    back = state.closing & state.settled & ~arrived & (not family.canonical)
+    polish = done & arrived & ~barrier.holds & family.canonical
+    onward = onward._replace(
+        coef=here.coef + jnp.where(polish, onward.direction, 0),
+        length=jnp.where(back, 0, onward.length),
+        promise=jnp.where(back, 0, onward.promise),
+        expected=closing & ~back,
+        closing=closing & ~back,
+        sure=arrived & ~state.expected,
+        status=status,
+    )
     return select(usable, onward, again)
 
 

@@ -32,9 +32,11 @@ def score(block: Observations, positions: Array, mu: Array, alpha: Array) -> Arr
     its logarithm and the next term of its expansion taken out, and what is left does not cancel.
     """
     y, weights = block.y, 1.0 if block.weights is None else block.weights
-    spread, gap = 1 + alpha * y, (y - mu) / (1 + alpha * mu)
+    unit = 1 / jnp.maximum(mu, 1)  # Keeps the derivative from squaring a huge mean.
+    shrinkage = unit / (unit + alpha * (mu * unit))
+    spread, gap = 1 + alpha * y, (y - mu) * shrinkage
     remainders = _remainder(alpha / weights / spread) / spread**2 - _remainder(alpha / weights)
-    curve = _log_curvature(alpha * gap, spread / (1 + alpha * mu))
+    curve = _log_curvature(alpha * gap, spread * shrinkage)
     terms = gap**2 * curve - (y / (2 * spread) + remainders / weights) / weights
     total_weights = block.total_weights(positions)
     return jnp.where(total_weights > 0, total_weights * terms, 0).sum()

@@ -26,6 +26,7 @@ def _radau(order: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 _NODES, _WEIGHTS = _radau(4)
+_MARGIN = 1e-4  # The share of its distance from an edge that a step must leave to each row.
 
 
 class Trial(NamedTuple):
@@ -66,7 +67,7 @@ class Sums(NamedTuple):
     n_obs
         Observations of positive weight.
     outside
-        Rows whose mean is out of range.
+        Rows whose mean is out of range, or all but.
     squared_score, information
         Their ratio estimates the dispersion, but unlike Pearson's ignores rows far in a tail.
     magnitude
@@ -150,7 +151,9 @@ def measure(block: Observations, positions: Array, family: Family, trial: Trial)
 
     inside = information >= 0
     for edge in edges:
-        inside &= jnp.where(trial.anchor > edge, eta > edge, eta < edge)
+        # A step can land exactly on an edge, and rounding would then decide which side it is on.
+        margin = _MARGIN * jnp.abs(eta - block.X.times(trial.step) - edge)
+        inside &= jnp.where(trial.anchor > edge, eta - edge, edge - eta) > margin
     gap = mean.gap(y)
     sums = Sums(
         n_obs=block.copies(positions),

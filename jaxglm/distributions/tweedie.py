@@ -113,9 +113,9 @@ class CompoundPoisson(PowerLaw):
 
     def _counts(self, centre: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the counts that matter, in a stride that loses nothing from so smooth a sum."""
-        stride = np.maximum(np.floor(np.sqrt(centre / (1 + self.shape)) / 1.6), 1)
         reach = 9 * np.sqrt(variance) + 1
         first = np.maximum(np.floor(centre - reach), 1)
+        stride = np.maximum(np.floor(np.sqrt(centre / (1 + self.shape)) / 1.6) * (first > 1), 1)
         length = np.ceil((centre + reach + 12 - first) / stride).max(initial=1)
         return first + np.arange(length)[:, None] * stride, stride
 

@@ -96,8 +96,11 @@ class Probit(Link):
 
     def inverse(self, eta: Array) -> Inverse:
         size, exponent = jnp.where(eta < 0, -eta, eta), -(eta**2) / 2
-        tail = Scaled(special.erfcx(size / math.sqrt(2)) / 2, exponent)
-        return _symmetric(eta, tail, Scaled(1 / math.sqrt(2 * math.pi), exponent))
+        # JAX's erfcx underflows to zero in a narrow band, before it turns to its own series.
+        near, far, density = jnp.minimum(size, 30), jnp.maximum(size, 30), (2 * math.pi) ** -0.5
+        series = jnp.polyval(jnp.array([10395.0, -945, 105, -15, 3, -1, 1]), far**-2) / far
+        factor = jnp.where(size < 30, special.erfcx(near / math.sqrt(2)) / 2, density * series)
+        return _symmetric(eta, Scaled(factor, exponent), Scaled(density, exponent))
 
 
 @final

@@ -11,7 +11,7 @@ from jaxglm.families.domain import POSITIVE, REAL, UNIT, Domain, Mean
 from jaxglm.families.links import Identity, Link, Log, Logit
 from jaxglm.families.quadrature import integrate
 from jaxglm.families.scaled import Number, Scaled
-from jaxglm.pytree import PyTree
+from jaxglm.pytree import PyTree, select
 
 # Within this relative distance of mu, y - mu would cancel in the deviance's usual forms.
 _NEAR = 1e-4
@@ -230,7 +230,10 @@ class NegativeBinomialVariance(Variance):
     theta: Number
 
     def __call__(self, mean: Mean) -> Scaled:
-        return mean.above * Scaled(1 + mean.value / self.theta)
+        excess = mean.value / self.theta
+        # With a small theta, real optima have means whose squares overflow.
+        huge = Scaled(mean.above.factor / self.theta, mean.above.exponent)
+        return mean.above * select(excess > 1e20, huge, Scaled(1 + excess))
 
     def scale(self, mean: Mean) -> Array:
         root = jnp.sqrt(jnp.minimum(self.theta, 1e100))

@@ -37,6 +37,9 @@ class Optimum(NamedTuple):
 
 def maximize(rows: Rows, family: Family, options: Options, progress: bool | None) -> Optimum:
     solution, separation = _solve(rows, family, options, progress), None
+    if solution.status > Status.FADED and not np.isnan(options.start).any():
+        options = options._replace(start=math.nan)  # A bad start must not cost the answer.
+        solution = _solve(rows, family, options, progress)
     if options.wary and solution.feasible and not solution.succeeded:
         spent, known = solution.n_iter, family.given(1.0) if family.unknown else family
         for proven in separations(rows, known, solution.coef):
@@ -86,8 +89,9 @@ def _explain(solution: Solution, family: Family) -> str:
     if solution.status == Status.FADED:
         return (
             "The information on some combination of coefficients has faded to rounding error, so "
-            "the optimum is at infinity or as good as. Look for a group of rows whose responses "
-            f"the {family.link.name} link cannot reach, or choose another link."
+            "the optimum is at infinity or as good as. If the data are all but separated, use "
+            "method='firth' or drop a column. Otherwise look for a group of rows whose responses "
+            f"the {family.link.name} link cannot reach."
         )
     if solution.status == Status.ITERATION_LIMIT:
         return (
@@ -96,5 +100,6 @@ def _explain(solution: Solution, family: Family) -> str:
         )
     return (
         f"The fit stalled after {solution.n_iter} iterations: no step improves it, yet the score "
-        "is not zero. Check the offset and any extreme rows, or choose another family or link."
+        "is not zero. The optimum may be at infinity. Check the offset and any extreme rows, or "
+        "choose another family or link."
     )

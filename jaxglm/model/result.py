@@ -124,17 +124,20 @@ class Fit:
     @functools.cached_property
     def null_deviance(self) -> float:
         """The deviance of the offset with an intercept, or of the offset alone if X has none."""
+        return null_deviance(self._null_rows(), self.family, self._settings, self._has_intercept)
+
+    def _null_rows(self) -> Rows:
+        """Return the data with a column of ones for X, having checked that they are unchanged."""
         X = np.broadcast_to(1.0, (self._rows.count, 1))
         rows = Rows(self._rows.arrays._replace(X=X, limit=None))
         self._verify(rows.total(fingerprint), ignore=("X", "limit"))
-        return null_deviance(rows, self.family, self._settings, self._has_intercept)
+        return rows
 
     @functools.cached_property
     def _likelihood(self) -> Likelihood | None:
         if law_of(self.family) is None:
             return None
-        self._verify(self._rows.total(fingerprint))
-        likelihood = Likelihood.of(self.family, self._rows.arrays, self.deviance)
+        likelihood = Likelihood.of(self.family, self._null_rows().arrays, self.deviance)
         return likelihood if likelihood.proper else None
 
     @property

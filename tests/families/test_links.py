@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import mpmath as mp
 import numpy as np
 import pytest
+import scipy
 from numpy.testing import assert_allclose
 
 import jaxglm as jg
@@ -63,3 +64,10 @@ def test_powers_of_zero_and_one_are_the_log_and_the_identity():
 def test_a_wrong_inverse_is_refused():
     with pytest.raises(jg.InputError, match=r"inverse\(link\(mu\)\) must equal mu"):
         jg.CustomLink(jnp.log, jnp.square)
+
+
+def test_the_probit_tail_has_no_gap():
+    eta = -np.linspace(0, 60, 6001)
+    with jax.enable_x64(True):
+        log_mu = np.asarray(jg.Binomial(link="probit").link.inverse(eta).mu.log())
+    np.testing.assert_allclose(log_mu, scipy.special.log_ndtr(eta), rtol=1e-14)

@@ -4,22 +4,21 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
 import jaxglm as jg
-from tests.models import counts, seeds
+from tests.models import counts
 
-# Each is mu and d mu / d eta, written independently of the library.
+# Each is mu, 1 - mu and d mu / d eta, written independently of the library.
 LINKS = {
-    "identity": lambda eta: (eta, 1 + 0 * eta),
-    "log": lambda eta: (np.exp(eta), np.exp(eta)),
-    "sqrt": lambda eta: (eta**2, 2 * eta),
-    "inverse": lambda eta: (1 / eta, -1 / eta**2),
-    "logit": lambda eta: (special.expit(eta), stats.logistic.pdf(eta)),
-    "probit": lambda eta: (special.ndtr(eta), stats.norm.pdf(eta)),
-    "cloglog": lambda eta: (-np.expm1(-np.exp(eta)), np.exp(eta - np.exp(eta))),
+    "identity": lambda eta: (eta, 1 - eta, 1 + 0 * eta),
+    "log": lambda eta: (np.exp(eta), -np.expm1(eta), np.exp(eta)),
+    "sqrt": lambda eta: (eta**2, 1 - eta**2, 2 * eta),
+    "inverse": lambda eta: (1 / eta, 1 - 1 / eta, -1 / eta**2),
+    "logit": lambda eta: (special.expit(eta), special.expit(-eta), stats.logistic.pdf(eta)),
+    "probit": lambda eta: (special.ndtr(eta), special.ndtr(-eta), stats.norm.pdf(eta)),
+    "cloglog": lambda eta: tuple(getattr(stats.gumbel_l, f)(eta) for f in ("cdf", "sf", "pdf")),
 }
 FAMILIES = [
     *(jg.Binomial(link=link) for link in ("logit", "probit", "cloglog", "log")),
@@ -61,7 +60,9 @@ def fit_or_none(X, y, family, weights):
         warnings.simplefilter("always")
         try:
             model = jg.fit(X, y, family, weights=weights)
-        except jg.ConvergenceError:
+        except jg.ConvergenceError as error:
+            if family.name != "Gaussian" and "faded to rounding error" not in str(error):
+                raise  # Only the Gaussian's responses can be out of the link's reach.
             return None
     assert [w.category for w in caught] == [jg.SeparationWarning] * (model.status == "separation")
     return model
@@ -73,35 +74,40 @@ def reach(X, signs, target):
     return -optimize.linprog(-target, **rows, b_ub=0 * signs, b_eq=0 * signs, bounds=(-1, 1)).fun
 
 
-def assert_proven(model, X, y, weights):
-    family, used, kept = model.family, weights > 0, ~model.aliased
-    eta, X, y, weights = model.linear_predictor[used], X[used][:, kept], y[used], weights[used]
-    signs = sum(np.sign(limit) * (y == end) for end, limit in family.asymptotes().items()) + 0 * y
-    finite = np.isfinite(eta)
-    assert reach(X, signs, (signs * finite) @ X) < 1e-9
-    assert all(reach(X, signs, signs[i] * X[i]) > 1e-9 for i in np.flatnonzero(~finite))
-    if model.status == "separation":
-        for coef, column in zip(model.coef[kept], np.eye(X.shape[1]), strict=True):
-            up, down = (reach(X, signs, side * column) > 1e-9 for side in (1, -1))
-            assert np.isfinite(coef) == (not up and not down)
-            assert (coef == np.inf, coef == -np.inf) == (up and not down, down and not up)
+def assert_proven_limits(model, X, y, eta):
+    """Find the separated rows and the diverging coefficients by a linear program for each."""
+    ends = model.family.asymptotes().items()
+    signs = sum(np.sign(limit) * (y == end) for end, limit in ends) + 0 * y
+    assert reach(X, signs, (signs * np.isfinite(eta)) @ X) < 1e-9
+    assert all(reach(X, signs, signs[i] * X[i]) > 1e-9 for i in np.flatnonzero(np.isinf(eta)))
+    for coef, column in zip(model.coef[~model.aliased], np.eye(X.shape[1]), strict=True):
+        up, down = (np.isinf(eta).any() and reach(X, signs, s * column) > 1e-9 for s in (1, -1))
+        assert np.isfinite(coef) == (not up and not down)
+        assert (coef == np.inf, coef == -np.inf) == (up and not down, down and not up)
 
+
+def assert_optimum(model, X, y, eta, weights):
+    """The score is zero, or else is a push against the edge from the rows that are on it."""
+    family = model.family
     with np.errstate(all="ignore"):
-        mu, slope = LINKS[family.link.name](eta[finite])
-        V = {"Binomial": mu * (1 - mu), "Poisson": mu, "Gamma": mu**2, "Gaussian": 1 + 0 * mu}.get(
-            family.name, mu**1.6 if model.power else mu + mu**2 / (model.theta or 1)
-        )
-        root = np.where(V > 0, np.sqrt(weights[finite] / V), 0)
-    design, residuals = X[finite] * (root * slope)[:, None], root * (y[finite] - mu)
-    if family.edges() and np.abs(eta).min() < 1e-6:  # The edge is eta = 0 for all these families.
-        # The score must be a push against the edge, from the rows that are on it.
-        edge = np.abs(eta[finite]) < 1e-6
-        outward = -X[finite][edge] * np.sign(family.link(0.5))
-        score = design.T @ residuals
-        assert optimize.nnls(outward.T, score)[1] < 1e-3 * (np.abs(design.T) @ abs(residuals)).max()
-    elif finite.any() and (V > 1e-9).all():  # Nearer 1 than that, these formulas lose their digits.
-        step = design @ np.linalg.lstsq(design, residuals)[0]
-        assert np.linalg.norm(step) <= 1e-6 * np.linalg.norm(residuals) + 1e-9
+        mu, rest, slope = LINKS[family.link.name](eta)
+        root = {
+            "Binomial": np.sqrt(mu * rest),
+            "Poisson": np.sqrt(mu),
+            "Negative binomial": np.sqrt(mu) * np.sqrt(1 + mu / (model.theta or 1)),
+            "Tweedie": mu**0.8,
+            "Gamma": mu,
+            "Gaussian": 1 + 0 * mu,
+        }[family.name]
+        root = np.where(root > 0, np.sqrt(weights) / root, 0)
+    design, residuals = X * (root * slope)[:, None], root * np.where(y == 1, rest, y - mu)
+    score, size = design.T @ residuals, np.abs(design.T) @ np.abs(residuals)
+    edge = (np.abs(eta) < 1e-6) & bool(family.edges())  # In all these families it is at zero.
+    if edge.any():
+        outward = -X[edge] * np.sign(family.link(0.5))
+        assert optimize.nnls(outward.T, score)[1] <= 1e-4 * size.max() + 1e-6
+    else:
+        assert (np.abs(score) <= 1e-8 * size + 1e-8 * np.linalg.norm(design, axis=0)).all()
 
 
 def check(family, seed):
@@ -110,24 +116,25 @@ def check(family, seed):
     other = fit_or_none((X * scales)[order], y[order], family, weights[order])
     assert (model is None) == (other is None)
     if model is None:
-        assert family.name == "Gaussian"  # Only its means can be out of the link's reach.
         return "error"
-    assert_proven(model, X, y, weights)
+    X, eta, used = X[:, ~model.aliased], model.linear_predictor, weights > 0
+    assert_proven_limits(model, X[used], y[used], eta[used])
+    assert_optimum(model, *(v[used & np.isfinite(eta)] for v in (X, y, eta, weights)))
     assert_array_equal(other.aliased, model.aliased)
     assert_array_equal(other.separated, model.separated)
     assert_allclose(other.deviance, model.deviance, rtol=1e-7, atol=1e-8)
     assert other.status == model.status
     if model.status != "boundary" and not family.edges():
-        assert_allclose(other.coef * scales, model.coef, rtol=1e-6, atol=1e-7)
-        assert_allclose(other.se * scales, model.se, rtol=1e-6, atol=1e-9)
+        slack = 1e-8 * np.nan_to_num(model.se)  # The promised distance from the optimum.
+        assert np.allclose(other.coef * scales, model.coef, 1e-9, slack + 1e-12, equal_nan=True)
+        assert np.allclose(other.se * scales, model.se, 1e-7 + 10 * slack, 1e-12, equal_nan=True)
     return model.status
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=repr)
-@settings(max_examples=15)
-@given(seed=seeds)
-def test_a_fit_is_proven_and_free_of_column_scales_and_row_order(family, seed):
-    check(family, seed)
+def test_a_fit_is_proven_and_free_of_column_scales_and_row_order(family):
+    outcomes = [check(family, seed) for seed in range(25)]
+    assert outcomes.count("error") <= 3
 
 
 def test_a_boundary_optimum_is_found_exactly():

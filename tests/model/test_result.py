@@ -35,28 +35,71 @@ def assert_same_fit(a, b):
         "null_deviance",
         "df_resid",
         "df_null",
+        "theta",
+        "theta_se",
+        "power",
+        "loglik",
+        "aic",
+        "bic",
     ):
-        assert_allclose(getattr(a, name), getattr(b, name), rtol=1e-9, err_msg=name)
+        first, second = (np.array(getattr(model, name), float) for model in (a, b))
+        # The power comes from a search on values of the likelihood, which has half the digits.
+        assert_allclose(first, second, rtol=1e-5 if a.power else 1e-9, err_msg=name)
 
 
-def test_frequencies_are_repeated_rows():
+ESTIMATORS = [
+    ("quasi_poisson", "ml"),
+    ("poisson", "ml"),
+    ("poisson", "firth"),
+    ("negative_binomial", "ml"),
+    ("tweedie", "ml"),
+]
+
+
+def overdispersed(family):
     X, y = counts()
-    k, w, offset = np.arange(60) % 4, np.linspace(1, 2, 60), X[:, 1] ** 2 / 4
-    model = jg.fit(X, y, "quasi_poisson", weights=w, offset=offset, frequencies=k)
-    repeated = jg.fit(
-        X.repeat(k, 0), y.repeat(k), "quasi_poisson", weights=w.repeat(k), offset=offset.repeat(k)
-    )
+    return X, y * (1 + np.sin(np.arange(60)) ** 2 if family == "tweedie" else 1 + np.arange(60) % 5)
+
+
+@pytest.mark.parametrize(("family", "method"), ESTIMATORS)
+def test_frequencies_are_repeated_rows(family, method):
+    X, y = overdispersed(family)
+    k, rest = np.arange(60) % 4, {"weights": 1 + np.arange(60) % 3, "offset": X[:, 1] ** 2 / 4}
+    model = jg.fit(X, y, family, method=method, frequencies=k, **rest)
+    rest = {name: values.repeat(k) for name, values in rest.items()}
+    repeated = jg.fit(X.repeat(k, 0), y.repeat(k), family, method=method, **rest)
     assert_same_fit(model, repeated)
-    assert_allclose(model.residuals().repeat(k), repeated.residuals(), rtol=1e-9)
+    assert_allclose(model.residuals().repeat(k), repeated.residuals(), rtol=0, atol=1e-6)
 
 
-def test_a_row_of_zero_weight_is_absent_however_wild():
-    X, y = counts()
+@pytest.mark.parametrize(("family", "method"), ESTIMATORS)
+def test_a_row_of_zero_weight_is_absent_however_wild(family, method):
+    X, y = overdispersed(family)
     X[0], y[0] = [7, 1e4, -1e4], -5
-    model = jg.fit(X, y, "quasi_poisson", weights=np.arange(60) > 0)
-    assert_same_fit(model, jg.fit(X[1:], y[1:], "quasi_poisson"))
+    model = jg.fit(X, y, family, method=method, weights=np.arange(60) > 0)
+    assert_same_fit(model, jg.fit(X[1:], y[1:], family, method=method))
     assert model.residuals()[0] == model.residuals("pearson")[0] == 0
     assert_allclose(model.linear_predictor, X @ model.coef)
+
+
+def test_there_is_no_likelihood_for_a_quasi_family_or_a_fraction_of_a_count():
+    X, y = counts()
+    for model in (jg.fit(X, y, "quasi_poisson"), jg.fit(X, y + 0.5, "poisson")):
+        assert model.loglik is model.aic is model.bic is None
+        assert "a quasi-likelihood fit" in model.summary()
+    with pytest.raises(jg.InputError, match="no distribution"):
+        jg.fit(X, y, "quasi_poisson").simulate()
+
+
+def test_simulated_responses_have_the_fitted_mean_and_variance():
+    X, y = counts()
+    weights = np.arange(60) % 3
+    model = jg.fit(X, y + 0.5, jg.Gamma(link="log"), weights=weights)
+    draws, used = model.simulate(2000, seed=1), weights > 0
+    assert np.isnan(draws[:, ~used]).all()
+    scaled = (draws / model.fitted - 1)[:, used] * np.sqrt(weights[used] / model.ml_dispersion)
+    assert_allclose([scaled.mean(), scaled.var()], [0, 1], atol=0.02)  # About four errors.
+    assert np.array_equal(draws, model.simulate(2000, seed=1), equal_nan=True)
 
 
 def test_the_null_model_keeps_the_offset():

@@ -1,4 +1,4 @@
-# Writes fits.json, the values that R gives: Rscript tests/reference/make.R
+# Writes fits.json and estimators.json, the values that R gives: Rscript tests/reference/make.R
 # Needs MASS, statmod, brglm2 and jsonlite. The data sets are from R's datasets and MASS packages;
 # each case names its own, whose help page credits the original study.
 library(MASS)
@@ -51,5 +51,51 @@ cases <- list(
   describe("datasets::InsectSprays", "Tweedie", "log",
            fit(count ~ spray, statmod::tweedie(1.4, 0), InsectSprays), power = 1.4)
 )
-lines <- sapply(cases, jsonlite::toJSON, digits = I(15), auto_unbox = TRUE, null = "null", na = "null")
-writeLines(c("[", paste(lines, collapse = ",\n"), "]"), "tests/reference/fits.json")
+save <- function(cases, name) {
+  lines <- sapply(cases, jsonlite::toJSON, digits = I(15), auto_unbox = TRUE, null = "null", na = "null")
+  writeLines(c("[", paste(lines, collapse = ",\n"), "]"), file.path("tests/reference", name))
+}
+save(cases, "fits.json")
+
+outline <- function(source, family, link, method, model, ...) {
+  list(source = source, family = family, link = link, method = method,
+       X = unname(model.matrix(model)[, ]), y = unname(model$y), weights = unname(model$prior.weights),
+       offset = unname(model$offset),
+       expected = list(coef = unname(coef(model)), se = unname(sqrt(diag(vcov(model)))),
+                       deviance = deviance(model), ...))
+}
+firth <- function(source, formula, family, data) {
+  model <- glm(formula, family, data, method = brglm2::brglmFit, type = "AS_mean",
+               epsilon = 1e-11, maxit = 5000)
+  outline(source, tools::toTitleCase(family$family), family$link, "firth", model)
+}
+with_theta <- function(source, model) {
+  # glm.nb reports the standard error from its last iteration but one.
+  se <- attr(theta.ml(model$y, fitted(model), eps = 1e-13, limit = 100), "SE")
+  outline(source, "NegativeBinomial", model$family$link, "ml", model, theta = model$theta,
+          theta_se = se, aic = AIC(model), bic = BIC(model))
+}
+with_aic <- function(source, family, model) {
+  outline(source, family, model$family$link, "ml", model, aic = AIC(model), bic = BIC(model))
+}
+data(endometrial, package = "brglm2")
+sprays <- transform(InsectSprays, count = count * (spray != "C"), row = seq_along(count) / 72)
+strict <- glm.control(epsilon = 1e-13, maxit = 500)
+save(c(
+  lapply(c("logit", "probit", "cloglog"), function(link)
+    firth("brglm2::endometrial", HG ~ NV + PI + EH, binomial(link), endometrial)),
+  list(
+    firth("datasets::mtcars", am ~ wt + qsec + gear, binomial(), mtcars),
+    firth("MASS::menarche", cbind(Menarche, Total - Menarche) ~ Age, binomial(), menarche),
+    firth("datasets::InsectSprays, with spray C set to zero", count ~ spray + row, poisson(), sprays),
+    firth("datasets::warpbreaks", breaks ~ wool + tension, poisson("sqrt"), warpbreaks),
+    firth("MASS::Insurance", Claims ~ District + Age + offset(log(Holders)), poisson(), Insurance),
+    with_theta("MASS::quine", glm.nb(Days ~ Eth + Age, quine, control = strict)),
+    with_theta("datasets::warpbreaks",
+               glm.nb(breaks ~ wool + tension, warpbreaks, link = sqrt, control = strict)),
+    with_aic("datasets::cars", "Gaussian",
+             glm(dist ~ speed, gaussian, cars, weights = 1 / speed, control = control)),
+    with_aic("MASS::Insurance", "Poisson", fit(Claims ~ Age + offset(log(Holders)), poisson, Insurance)),
+    with_aic("MASS::menarche", "Binomial", fit(cbind(Menarche, Total - Menarche) ~ Age, binomial, menarche))
+  )
+), "estimators.json")
