@@ -92,4 +92,19 @@ def glmax(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
     return Answer(np.asarray(model.params.beta), np.asarray(se), float(deviance))
 
 
+def rustystats_theta(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
+    from rustystats._rustystats import fit_negbinomial_py
+
+    model = fit_negbinomial_py(y, X)
+    return Answer(model.params, model.bse(), model.deviance)
+
+
+def statsmodels_theta(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
+    import statsmodels.api as sm
+
+    model = sm.NegativeBinomial(y, X).fit(method="newton", disp=False)
+    deviance = sm.families.NegativeBinomial(alpha=model.params[-1]).deviance(y, model.predict())
+    return Answer(model.params[:-1], model.bse[:-1], deviance)
+
+
 PEERS = [rustystats, glum, sklearn, glmax, statsmodels]

@@ -1,4 +1,4 @@
-# Times glm.fit or fastglm: Rscript peers.R FITTER FAMILY N P FILE REPEATS
+# Times glm.fit, glm.nb or fastglm: Rscript peers.R FITTER FAMILY N P FILE REPEATS
 # FILE holds X by columns and then y, as doubles. Prints coef, se, the deviance and the times.
 arguments <- commandArgs(trailingOnly = TRUE)
 n <- as.integer(arguments[3])
@@ -13,6 +13,10 @@ fitters <- list(
   glm.fit = function() {
     model <- glm.fit(X, y, family = family)
     c(model$coefficients, summary.glm(model)$coefficients[, 2], model$deviance)
+  },
+  glm.nb = function() {
+    model <- MASS::glm.nb(y ~ 0 + X)
+    c(model$coefficients, sqrt(diag(vcov(model))), model$deviance)
   },
   fastglm = function() {
     model <- fastglm::fastglm(X, y, family = family, method = 2) # Cholesky, its fastest.

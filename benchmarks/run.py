@@ -74,6 +74,19 @@ def small() -> None:
     compare(Problem("poisson", 500, 8), fitters.PEERS + r_fitters())
 
 
+def theta() -> None:
+    problem = Problem("unknown_theta", 1_000_000, 20)
+    ours = measure(fitters.jaxglm, problem)
+    report_header(problem)
+    report("jaxglm", ours, ours)
+    for peer in [fitters.rustystats_theta, fitters.statsmodels_theta] + ["glm.nb"] * bool(
+        r_fitters()
+    ):
+        report(getattr(peer, "__name__", peer).removesuffix("_theta"), measure(peer, problem), ours)
+    poisson = measure(fitters.jaxglm, HEADLINE[0])
+    print(f"=> {ours.repeat / poisson.repeat:.1f} times as long as jaxglm's Poisson fit")
+
+
 def variance() -> None:
     for family in ("poisson", "binomial", "gamma", "negative_binomial", "tweedie"):
         problem = Problem(family, 1_000_000, 20)
@@ -87,7 +100,7 @@ def variance() -> None:
 
 
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (dense, shapes, variance, small)}
+    suites = {suite.__name__: suite for suite in (dense, shapes, variance, theta, small)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=suites, help=f"any of: {', '.join(suites)}")
     for name in parser.parse_args().suites:

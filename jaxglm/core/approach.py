@@ -1,7 +1,7 @@
 """Quasi-Newton steps, which cover the last stretch to the optimum without the information.
 
-The score alone costs half as much as a full sweep at 20 columns, and a fifth at 100. Nothing is
-decided here: the solver's closing sweep checks the point reached.
+The score alone costs a third as much as a full sweep at 20 columns, and a fifth at 100. The
+solver's closing sweep checks the point reached.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from jax import Array
 
 from jaxglm.core import theta
 from jaxglm.core.observations import Observations
-from jaxglm.core.solver import TOLERANCE, State
+from jaxglm.core.solver import State
 from jaxglm.core.totals import Totals
 from jaxglm.families import Family
 
@@ -31,6 +31,8 @@ class Approach(NamedTuple):
         The basis, extended to match.
     score, step
         The score at the point before, and the step between the two.
+    error
+        A generous forecast of the point's distance from the optimum, in standard errors.
     """
 
     point: Array
@@ -40,11 +42,13 @@ class Approach(NamedTuple):
     inverse: Array
     n_iter: Array
     failed: Array
-    arrived: Array
+    error: Array
 
     def hand_back(self, state: State) -> State:
         point, width = np.asarray(self.point), len(state.coef)
-        state = state.moved_to(point[:width], closing=True)._replace(n_iter=self.n_iter)
+        state = state.moved_to(point[:width], expected=True, closing=True)._replace(
+            n_iter=self.n_iter
+        )
         return state._replace(theta=state.theta and state.theta._replace(alpha=point[-1]))
 
 
@@ -69,7 +73,9 @@ def begin(state: State, totals: Totals) -> Approach:
         point, step = jnp.append(point, state.theta.alpha), jnp.append(step, state.theta.stride)
         vectors = jnp.pad(vectors, (0, 1)).at[:, -1].set(state.theta.vector)
         score = jnp.append(totals.score, totals.slopes.score) @ vectors
-    return Approach(point, vectors, score, step, jnp.eye(len(step)), state.n_iter + 1, no, no)
+    return Approach(
+        point, vectors, score, step, jnp.eye(len(step)), state.n_iter + 1, no, jnp.ones(())
+    )
 
 
 @jax.jit
@@ -91,5 +97,5 @@ def step(approach: Approach, total_score: Array, dispersion: Array) -> Approach:
         n_iter=approach.n_iter + 1,
         failed=~(progress > _LEAST_PROGRESS),
         # The step about to be taken should make about as much progress as the last one.
-        arrived=4 * decrement / progress <= TOLERANCE**2 * dispersion,
+        error=2 * jnp.sqrt(decrement / progress / dispersion),
     )

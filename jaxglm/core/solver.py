@@ -127,12 +127,11 @@ class State(NamedTuple):
             alpha=self.theta.alpha if self.theta else None,
         )
 
-    def moved_to(self, coef: Tensor, *, closing: bool) -> "State":
+    def moved_to(self, coef: Tensor, *, expected: bool, closing: bool = False) -> "State":
         """Go on from a point that was found by other means. The solver has yet to measure it."""
         zero: Any = np.zeros((), self.length.dtype)
-        flag: Any = np.bool_(closing)
-        state = self._replace(coef=coef, length=zero, promise=zero, sure=flag & False)
-        return state._replace(expected=flag, closing=flag)
+        flags: Any = {"expected": expected, "closing": closing, "sure": False}
+        return self._replace(coef=coef, length=zero, promise=zero, **jax.tree.map(np.bool_, flags))
 
 
 def survey(block: Observations, positions: Array, family: Family) -> Array:
@@ -290,7 +289,7 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
     )
     # Fisher steps can lead away from an optimum, so a closing sweep that fails goes back to Newton.
     back = state.closing & state.settled & ~arrived & (not family.canonical)
-    polish = done & arrived & ~barrier.holds & family.canonical
+    polish = done & ~barrier.holds & family.canonical
     onward = onward._replace(
         coef=here.coef + jnp.where(polish, onward.direction, 0),
         length=jnp.where(back, 0, onward.length),
@@ -363,8 +362,10 @@ class Solution(NamedTuple):
         )
 
 
-def measure_next(block: Observations, positions: Array, family: Family, state: State) -> Totals:
-    return measure(block, positions, family, state.trial())
+def measure_next(
+    block: Observations, positions: Array, family: Family, state: State, gram_wanted: Any = True
+) -> Totals:
+    return measure(block, positions, family, state.trial(), gram_wanted)
 
 
 def solve_slab(family: Family, slab: Slab, options: Options) -> Solution:

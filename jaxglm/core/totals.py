@@ -1,6 +1,6 @@
 """The row kernel of a fit: what one sweep measures at a trial point."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -116,7 +116,9 @@ class Totals(NamedTuple):
         return Sums(*self.scalars)
 
 
-def measure(block: Observations, positions: Array, family: Family, trial: Trial) -> Totals:
+def measure(
+    block: Observations, positions: Array, family: Family, trial: Trial, gram_wanted: Any
+) -> Totals:
     family = family if trial.alpha is None else family.given(1 / trial.alpha)
     weights, offset = block.total_weights(positions), block.offsets()
     used, y, variance, edges = weights > 0, block.y, family.variance, family.edges()
@@ -178,7 +180,11 @@ def measure(block: Observations, positions: Array, family: Family, trial: Trial)
     zero, slopes = jnp.zeros(()), None
     if trial.alpha is not None:
         slopes = theta.measure(block, positions, mean.value, trial.alpha, score)
-    gram, lengths = trial.basis.measure(block.X, curvature)
+    basis = trial.basis
+    nothing = jax.tree.map(jnp.zeros_like, (basis.vectors, basis.lengths))
+    gram, lengths = lax.cond(
+        gram_wanted, lambda: basis.measure(block.X, curvature), lambda: nothing
+    )
     gain, moving = lax.cond(trial.step.any(), judge, lambda: (zero, zero))
     closed = lax.cond(trial.closing, close, lambda: (zero, jnp.zeros(len(block), jnp.uint64)))
     total_score, scalars = block.X.transpose_times(pull), jnp.stack(sums).sum(axis=1)

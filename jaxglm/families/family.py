@@ -63,6 +63,11 @@ class Family(PyTree):
         """Whether d mu / d eta is known to equal V, so that the two need not be computed."""
         return type(self.link) is self.variance.canonical_link
 
+    @property
+    def stabilized(self) -> bool:
+        """Whether the expected information is known not to depend on the mean."""
+        return type(self.link) is self.variance.stabilizing_link
+
     def edges(self) -> list[Number]:
         """Return the finite values that eta must not reach. Most families have none."""
         ends = zip(self.means, self.link.means, self.link.ends, strict=True)

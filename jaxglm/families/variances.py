@@ -5,7 +5,7 @@ from typing import ClassVar, final
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxglm.families.domain import POSITIVE, REAL, UNIT, Domain, Mean
 from jaxglm.families.links import Identity, Link, Log, Logit
@@ -29,6 +29,7 @@ class Variance(PyTree):
     """
 
     canonical_link: ClassVar[type[Link] | None] = None
+    stabilizing_link: ClassVar[type[Link] | None] = None
 
     @property
     def domain(self) -> Domain:
@@ -123,7 +124,7 @@ class ConstantVariance(Variance):
     """V = 1."""
 
     domain = REAL
-    canonical_link = Identity
+    canonical_link = stabilizing_link = Identity
 
     def __call__(self, mean: Mean) -> Scaled:
         return Scaled()
@@ -166,12 +167,23 @@ class BinomialVariance(Variance):
 
     def _deviance(self, y: Array, mean: Mean, wanted: Array) -> Array:
         gap = mean.difference(y)
-        return _poisson_deviance(y, mean.above, gap) + _poisson_deviance(1 - y, mean.below, -gap)
+
+        def general() -> Array:
+            successes = _poisson_deviance(y, mean.above, gap)
+            return successes + _poisson_deviance(1 - y, mean.below, -gap)
+
+        def binary() -> Array:  # One logarithm instead of two.
+            chance = select(y > 0, mean.above, mean.below)
+            return 2 * _log_ratio(jnp.ones_like(y), chance, jnp.abs(gap))
+
+        return lax.cond(((y == 0) | (y == 1) | ~wanted).all(), binary, general)
 
 
 @final
 class GammaVariance(Variance):
     """V = mu ** 2."""
+
+    stabilizing_link = Log
 
     def __call__(self, mean: Mean) -> Scaled:
         return mean.above * mean.above

@@ -62,6 +62,7 @@ def maximize(rows: Rows, family: Family, options: Options, progress: bool | None
 def _solve(rows: Rows, family: Family, options: Options, progress: bool | None) -> Solution:
     X = rows.arrays.X
     options = options._replace(start=rows.padded(np.broadcast_to(options.start, X.shape[1])))
+    options = jax.tree.map(np.asarray, options)  # Python's numbers would compile separately.
     with jax.enable_x64(True):
         if rows.layout.small:
             solution = _solve_slab(family, rows.slab(rows.spans[0]), options)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from jaxglm.core import approach, solver
 from jaxglm.core.observations import Observations
-from jaxglm.core.solver import Options, Solution, State, Status
+from jaxglm.core.solver import TOLERANCE, Options, Solution, State, Status
 from jaxglm.core.span import Span
 from jaxglm.core.totals import Totals
 from jaxglm.data.rows import Rows, Sample, Source
@@ -31,6 +31,18 @@ def solve_large(rows: Rows, family: Family, options: Options, progress: bool | N
         return search.finish(search.begin(options))
 
 
+class _Stage(NamedTuple):
+    """A sweep, between the state that asked for it and the one that followed."""
+
+    before: State
+    totals: Totals
+    after: State
+
+    @property
+    def running(self) -> bool:
+        return int(self.after.status) == Status.RUNNING
+
+
 @dataclasses.dataclass(frozen=True)
 class _Search:
     rows: Source
@@ -44,30 +56,51 @@ class _Search:
     def begin(self, options: Options) -> State:
         return solver.begin(self.family, self.sweep(solver.survey), options)
 
-    def iterate(self, state: State, *, until_near: bool) -> tuple[State, Totals]:
+    def measure(self, state: State, *, gram_wanted: bool = True) -> Totals:
+        return self.sweep(solver.measure_next, state, np.bool_(gram_wanted))
+
+    def iterate(self, state: State, *, until_near: bool) -> _Stage:
         while True:
-            totals = self.sweep(solver.measure_next, state)
-            state = solver.step(self.family, state, totals)
+            totals = self.measure(state)
+            before, state = state, solver.step(self.family, state, totals)
             if int(state.status) != Status.RUNNING or (until_near and state.near):
-                return state, totals
+                return _Stage(before, totals, state)
 
     def finish(self, state: State) -> Solution:
         """Take Newton steps until the optimum is near, then cheaper ones, and then confirm it."""
-        state, totals = self.iterate(state, until_near=True)
-        if int(state.status) == Status.RUNNING:
-            state = (
-                state if state.closing or state.options.penalty else self.approach(state, totals)
-            )
-            state, totals = self.iterate(state, until_near=False)
-        return Solution.of(*jax.tree.map(np.asarray, (state, totals)))
+        stage = self.iterate(state, until_near=True)
+        if stage.running and not (stage.after.closing or state.options.penalty):
+            stage = self.approach(stage)
+        if stage.running:
+            stage = self.iterate(stage.after, until_near=False)
+        return Solution.of(*jax.tree.map(np.asarray, (stage.after, stage.totals)))
 
-    def approach(self, state: State, totals: Totals) -> State:
-        path = approach.begin(state, totals)
-        while not path.arrived:
-            path = approach.step(path, self.sweep(approach.score, path.point), state.dispersion)
-            if path.failed:
-                return state
-        return path.hand_back(state)
+    def approach(self, stage: _Stage) -> _Stage:
+        """Take quasi-Newton steps, one of whose scores comes from the closing sweep."""
+        first, dispersion = stage.totals, stage.after.dispersion
+
+        def advance(path: approach.Approach, error: float) -> approach.Approach:
+            while not path.failed and float(path.error) > error:
+                path = approach.step(path, self.sweep(approach.score, path.point), dispersion)
+            return path
+
+        # The deviance is not stationary in theta, so with theta the closing sweep must come last.
+        early = not self.family.unknown
+        path = advance(approach.begin(stage.after, first), (20 if early else 0.2) * TOLERANCE)
+        if path.failed:
+            return stage
+        state = path.hand_back(stage.after)
+        if self.family.stabilized and stage.before.expected:
+            state = state._replace(basis=stage.before.basis)
+            totals = self.measure(state, gram_wanted=False)
+            totals = totals._replace(gram=first.gram, lengths=first.lengths)
+        else:
+            totals = self.measure(state)
+        if early and not self.family.canonical:  # Otherwise the solver's last step is Newton's own.
+            path = advance(approach.step(path, totals.score, dispersion), 0.2 * TOLERANCE)
+            state = state if path.failed else path.hand_back(state)
+        sure: Any = np.bool_(early and (self.family.canonical or not path.failed))
+        return _Stage(state, totals, solver.step(self.family, state._replace(sure=sure), totals))
 
 
 def _start_from_sample(rows: Rows, search: _Search, options: Options) -> State | None:
@@ -76,14 +109,16 @@ def _start_from_sample(rows: Rows, search: _Search, options: Options) -> State |
     if positions is None or options.penalty:
         return None
     in_sample = _Search(Sample(rows, positions), search.family)
-    state, _ = in_sample.iterate(in_sample.begin(options._replace(wary=True)), until_near=True)
+    state = in_sample.iterate(
+        in_sample.begin(options._replace(wary=np.True_)), until_near=True
+    ).after
     state = jax.tree.map(np.asarray, state._replace(options=options))
     if state.status != Status.RUNNING:
         return None
     coef = state.coef + state.direction
     if state.basis.aliased.any() and search.sweep(_count_outside, Span.of(state.basis)):
         return search.begin(options._replace(start=coef))
-    return state.moved_to(coef, closing=False)
+    return state.moved_to(coef, expected=search.family.stabilized)
 
 
 def _count_outside(block: Observations, positions: Array, family: Family, span: Span) -> Array:
