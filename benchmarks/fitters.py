@@ -95,7 +95,7 @@ def glmax(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
 def rustystats_theta(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
     from rustystats._rustystats import fit_negbinomial_py
 
-    model = fit_negbinomial_py(y, X)
+    model, _ = fit_negbinomial_py(y, X)
     return Answer(model.params, model.bse(), model.deviance)
 
 

@@ -18,12 +18,13 @@ from jaxglm.families import (
     QuasiPoisson,
     Tweedie,
 )
-from jaxglm.model import Fit, fit
+from jaxglm.model import Diagnosis, Fit, VarianceEstimate, diagnose, estimate_variance, fit
 
 __all__ = [
     "Binomial",
     "ConvergenceError",
     "CustomLink",
+    "Diagnosis",
     "Distribution",
     "Family",
     "Fit",
@@ -39,6 +40,9 @@ __all__ = [
     "QuasiPoisson",
     "SeparationWarning",
     "Tweedie",
+    "VarianceEstimate",
+    "diagnose",
+    "estimate_variance",
     "fit",
     "information_scale",
     "plot",

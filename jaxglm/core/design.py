@@ -15,7 +15,7 @@ class Design(PyTree):
         raise NotImplementedError
 
     def transpose_times(self, values: Array) -> Array:
-        """Return X' values."""
+        """Return X' values, for a vector or a matrix."""
         raise NotImplementedError
 
     def gram(self, weights: Array) -> Array:
@@ -25,6 +25,10 @@ class Design(PyTree):
     def dense(self) -> Array:
         """Return the rows as a matrix."""
         raise NotImplementedError
+
+    def numeric(self) -> Array:
+        """Return the columns that do not come from a factor."""
+        return self.dense()
 
     def norms(self, vectors: Array) -> Array:
         """Return each row's x' T T' x, where T is `vectors`."""
@@ -39,7 +43,7 @@ class Dense(Design):
         return self.matrix @ coef
 
     def transpose_times(self, values: Array) -> Array:
-        return values @ self.matrix
+        return (values.T @ self.matrix).T
 
     def gram(self, weights: Array) -> Array:
         return _product(self.matrix.T * weights[None], self.matrix)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxglm.core import influence
 from jaxglm.core.observations import Observations
 from jaxglm.families import Family
 
@@ -22,9 +23,9 @@ class Penalty(NamedTuple):
     uniform: Any
 
     def leverages(self, block: Observations, positions: Array, family: Family) -> Array:
-        information = family.information(block.linear_predictor(self.coef))
-        earlier = block.total_weights(positions) * information * block.X.norms(self.vectors)
-        return jnp.where(self.uniform > 0, self.uniform * block.copies(positions), earlier)
+        eta = block.linear_predictor(self.coef)
+        earlier = influence.leverage(block, positions, family, eta, self.vectors)
+        return jnp.where(self.uniform > 0, self.uniform, earlier) * block.copies(positions)
 
 
 def adjustment(family: Family, eta: Array) -> Array:

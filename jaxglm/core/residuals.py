@@ -32,10 +32,16 @@ def deviance(family: Family, y: Array, mean: Mean, weights: Array) -> Array:
     return _weigh(family.variance.deviance_residual(y, mean), weights)
 
 
+def anscombe(family: Family, y: Array, mean: Mean, weights: Array) -> Array:
+    """(A(y) - A(mu)) sqrt(w) / V(mu) ** (1 / 6), where A is the integral of V ** (-1 / 3)."""
+    y = jnp.where(weights > 0, y, mean.value)
+    return _weigh(family.variance.anscombe_residual(y, mean), weights)
+
+
 def _weigh(residuals: Array, weights: Array) -> Array:
     return jnp.where(weights > 0, residuals * jnp.sqrt(jnp.where(weights > 0, weights, 1)), 0)
 
 
 KINDS: dict[str, Residual] = {
-    kind.__name__: kind for kind in (deviance, pearson, response, working)
+    kind.__name__: kind for kind in (deviance, pearson, response, working, anscombe)
 }

@@ -41,7 +41,7 @@ def observations(
         "exposure": exposure,
     }
     y, weights, frequencies, offset, exposure = (
-        _column(v, name, len(X)) for name, v in named.items()
+        as_column(v, name, len(X)) for name, v in named.items()
     )
     used: Any = True
     for name, values in [("weights", weights), ("frequencies", frequencies)]:
@@ -96,11 +96,11 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     return array.view()
 
 
-def _column(values: Any, name: str, length: int) -> Any:
+def as_column(values: Any, name: str, length: int) -> Any:
     if values is None:
         return None
     array = as_numbers(values, name)
-    if array.ndim == 0 and name != "y":
+    if array.ndim == 0 and name not in ("y", "mu"):
         array = np.broadcast_to(array, length)
     if array.shape not in [(length,), (length, 1)]:
         pairs = name == "y" and array.shape == (length, 2)

@@ -43,14 +43,22 @@ class Source:
         self, kernel: Callable[..., tuple[T, jax.Array]], /, *arguments: Any
     ) -> tuple[T, np.ndarray]:
         """Apply a kernel that returns sums and a value for each row."""
-        result = np.empty(self.count)
+        result = self.empty()
+        return self.fill(result, kernel, *arguments), result
+
+    def empty(self, *shape: int) -> np.ndarray:
+        return np.empty((self.count, *shape))
+
+    def fill(self, out: Any, kernel: Callable[..., tuple[T, Any]], /, *arguments: Any) -> T:
+        """Write a kernel's values for each row into a pytree of arrays, and return its sums."""
 
         def apply(span: slice) -> T:
             sums, values = _fetch(_sweep(kernel, self.slab(span), arguments))
-            result[span] = values[: span.stop - span.start]
+            for whole, part in zip(*map(jax.tree.leaves, (out, values)), strict=True):
+                whole[span] = part[tuple(map(slice, whole[span].shape))]
             return sums
 
-        return self.sum(apply), result
+        return self.sum(apply)
 
     def sum(self, function: Callable[[slice], T]) -> T:
         """Add up a function's NumPy results for all spans, on all cores and in a fixed order."""

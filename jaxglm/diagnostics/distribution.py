@@ -1,8 +1,11 @@
 """`Distribution`: a family's distribution at given means."""
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from jaxglm.data import arrays
@@ -71,6 +74,16 @@ class Distribution:
         """Return P(Y > y)."""
         return np.exp(self.log_sf(y))
 
+    def normal_scores(self, y: ArrayLike, *, seed: int = 0) -> np.ndarray:
+        """Return the normal quantiles of P(Y < y) + U P(Y = y), with U uniform."""
+        rng = np.random.default_rng(seed)
+        return self._apply(lambda *point: self._scores(*point, rng.random(len(point[0]))), y)
+
+    def least_scores(self, y: ArrayLike) -> np.ndarray:
+        """Return the value nearest zero that `normal_scores` could take."""
+        ends = (self._apply(functools.partial(self._scores, share=u), y) for u in (0.0, 1.0))
+        return np.clip(0, *ends)
+
     def sample(self, n: int = 1, *, seed: int | np.random.Generator = 0) -> np.ndarray:
         """Return `n` draws at each mean, along a new first axis."""
         shape = (arrays.as_count(n, "n"), *self._mu.shape)
@@ -100,6 +113,14 @@ class Distribution:
         if far.size:
             logs[side, far] = self._log_far_tail(y[far], mu[far], w[far], 2 * side - 1)
         return logs
+
+    def _scores(self, y: np.ndarray, mu: np.ndarray, w: np.ndarray, share: Any) -> np.ndarray:
+        (up_to, above), atom = self._log_tails(y, mu, w), np.full(len(y), -np.inf)
+        heavy = self._law.discrete | (y == self.family.variance.domain.low)
+        atom[heavy] = self._log_density(y[heavy], mu[heavy], w[heavy])
+        below = up_to + np.log1p((share - 1) * np.exp(np.minimum(atom - up_to, 0)))
+        above = np.logaddexp(above, atom + np.log1p(-share))
+        return scipy.special.ndtri_exp(np.minimum(below, above)) * np.where(below < above, 1, -1)
 
     def _log_far_tail(
         self, y: np.ndarray, mu: np.ndarray, w: np.ndarray, outward: np.ndarray

@@ -89,14 +89,15 @@ def _roundest(low: float, high: float) -> tuple[tuple[int, int], float]:
     return (len(str(abs(digits))), {1: 0, 5: 1, 2: 2}.get(abs(digits), 3 + (step == 1))), value
 
 
-def contour_levels(family: Family, y: np.ndarray, mu: float) -> np.ndarray:
+def contour_levels(family: Family, y: np.ndarray, mu: float, kind: str) -> np.ndarray:
     """Choose responses whose contours are well spread where the mean is `mu`."""
     few = np.unique(y[:: len(y) // 10_000 + 1])
     if len(few) <= 6 and np.isin(y, few).all():
         return few
     domain = family.variance.domain
     ends = [end for end in domain if math.isfinite(end) and family.allows_ends]
-    inner = y[domain.contains(y)]
-    grid = _grid(domain, inner.min(), inner.max())
-    levels = round_values(grid, residuals(family, grid, mu), 9, whole=bool((few % 1 == 0).all()))
+    inner = domain.contains(y)
+    grid = _grid(domain, y.min(initial=np.inf, where=inner), y.max(initial=-np.inf, where=inner))
+    heights = residuals(family, grid, mu, kind="response" if kind == "working" else kind)
+    levels = round_values(grid, heights, 9, whole=bool((few % 1 == 0).all()))
     return np.unique([*ends, *levels])

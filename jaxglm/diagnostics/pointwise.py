@@ -30,7 +30,8 @@ def residuals(
     ----------
     kind
         ``"deviance"``: sign(y - mu) sqrt(w d(y, mu)). ``"pearson"``: (y - mu) sqrt(w / V(mu)).
-        ``"response"``: y - mu. ``"working"``: (y - mu) g'(mu). None contains the dispersion.
+        ``"response"``: y - mu. ``"working"``: (y - mu) g'(mu). ``"anscombe"``: sqrt(w) times
+        the integral of V ** (-1 / 3) from mu to y, over V(mu) ** (1 / 6). None has the dispersion.
 
     Examples
     --------
@@ -86,6 +87,14 @@ def information_scale(family: str | Family, mu: ArrayLike) -> np.ndarray:
     return _evaluate(_scale, family, points).reshape(shape)[()]
 
 
+def variance_function(family: Family, mu: np.ndarray) -> np.ndarray:
+    return _evaluate(_variance, family, _Points(mu))
+
+
+def link_scale(family: Family, mu: np.ndarray) -> np.ndarray:
+    return _evaluate(_link, family, _Points(mu))
+
+
 class _Points(NamedTuple):
     mu: Any
     y: Any = None
@@ -112,6 +121,14 @@ def _evaluate(kernel: Callable[..., Any], family: Family, points: _Points) -> np
 
 def _scale(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:
     return None, family.variance.scale(family.variance.domain.mean(block.mu))
+
+
+def _variance(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:
+    return None, family.variance(family.variance.domain.mean(block.mu)).value + 0 * block.mu
+
+
+def _link(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:
+    return None, family.link(block.mu)
 
 
 def _kernel(kind: str) -> Callable[..., Any]:

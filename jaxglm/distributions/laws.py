@@ -15,6 +15,7 @@ class Law:
     """A distribution with variance V(mu) / w. If it is `discrete`, w y is a count."""
 
     discrete: ClassVar[bool] = False
+    has_tails: ClassVar[bool] = True
     ripple = 0.0  # How many peaks the likelihood may have in a unit of log(dispersion).
 
     def supports(self, y: np.ndarray, w: np.ndarray) -> np.ndarray:

@@ -124,6 +124,8 @@ class CompoundPoisson(PowerLaw):
 class TiltedStable(PowerLaw):
     """For powers above 2. Only the density is known here, by Zolotarev's integral."""
 
+    has_tails = False
+
     def unit_peak(self, w: np.ndarray) -> np.ndarray:
         index, nodes = (self.power - 2) / (self.power - 1), np.linspace(-30, 30, 1201)[:, None]
         u, rest = scipy.special.expit(nodes), scipy.special.expit(-nodes)

@@ -44,13 +44,18 @@ class CustomVariance(Variance):
     tails: tuple[Tail, Tail]
 
     def __init__(self, function: Callable[..., Any], domain: Any, params: Sequence[float]) -> None:
-        interval = as_domain(domain)
         numbers = tuple(as_number(value, "Each of params") for value in np.atleast_1d(params))
         traced = Traced(function, 1 + len(numbers), "variance function")
+        vars(self).update(function=traced, interval=as_domain(domain))
+        vars(self).update(vars(self.with_params(numbers)))
+
+    def with_params(self, params: Any) -> "CustomVariance":
+        """Return the same function with other parameters, checked and probed afresh."""
+        numbers = tuple(map(float, params))
         with jax.enable_x64(True):
-            mu, values, tails = jax.device_get(_probe(traced, interval, numbers))
-        _check_positive(mu, values, interval)
-        vars(self).update(function=traced, interval=interval, params=numbers, tails=tails)
+            mu, values, tails = jax.device_get(_probe(self.function, self.interval, numbers))
+        _check_positive(mu, values, self.interval)
+        return self.replace(params=numbers, tails=tails)
 
     @property
     def domain(self) -> Domain:

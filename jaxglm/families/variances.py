@@ -48,14 +48,33 @@ class Variance(PyTree):
 
     def deviance_residual(self, y: Array, mean: Mean) -> Array:
         """Return sign(y - mu) sqrt(d), where d = 2 * integral from mu to y of (y - u) / V(u) du."""
-        gap, reach = mean.difference(y), jnp.minimum(mean.above.value, mean.below.value)
-        near = jnp.abs(gap) <= _NEAR * (jnp.abs(mean.value) if self.domain == REAL else reach)
+        gap, near = self._gap(y, mean)
         # Next to mu, d / (y - mu)^2 is a weighted mean of 1 / V, which is smooth through y = mu.
         first, second = (1 / self(mean.shifted(s * jnp.where(near, gap, 0))).value for s in _NODES)
         near &= jnp.abs(second - first) < 10 * _NEAR * first
         precision = _WEIGHTS[0] * first + _WEIGHTS[1] * second
         root = jnp.sqrt(jnp.where(near, precision, self._deviance(y, mean, ~near)))
         return root * jnp.where(near, gap, jnp.sign(gap))
+
+    def anscombe_residual(self, y: Array, mean: Mean) -> Array:
+        """Return the integral of V ** (-1 / 3) from mu to y, over V(mu) ** (1 / 6)."""
+
+        def integrand(t: Array) -> tuple[Number, Scaled]:
+            point = self.domain.chart(t)
+            return 1.0, point.slope * self(point) ** (-1 / 3)
+
+        (gap, near), start = self._gap(y, mean), mean.coordinate()
+        far = integrate(integrand, start, jnp.where(near, start, self.domain.mean(y).coordinate()))
+        shifts = (0.5 + side / math.sqrt(12) for side in (-1, 1))
+        heights = (
+            (self(mean.shifted(s * jnp.where(near, gap, 0))) ** (-1 / 3)).value for s in shifts
+        )
+        return jnp.where(near, gap * sum(heights) / 2, far) * (self(mean) ** (-1 / 6)).value
+
+    def _gap(self, y: Array, mean: Mean) -> tuple[Array, Array]:
+        """Return y - mu, and whether it is so small that two points of V span it."""
+        gap, reach = mean.difference(y), jnp.minimum(mean.above.value, mean.below.value)
+        return gap, jnp.abs(gap) <= _NEAR * (jnp.abs(mean.value) if self.domain == REAL else reach)
 
     def scale(self, mean: Mean) -> Array:
         """Return the integral of V ** -0.5, from the domain's lower end if it converges there."""

@@ -1,7 +1,6 @@
 """`fit`: from arrays to a `Fit`."""
 
 import warnings
-from typing import Any
 
 import jax
 import numpy as np
@@ -14,7 +13,7 @@ from jaxglm.families import Family
 from jaxglm.families.catalog import as_family
 from jaxglm.families.options import choose
 from jaxglm.model.estimators import Settings, estimate
-from jaxglm.model.null import find_intercept
+from jaxglm.model.null import column_names
 from jaxglm.model.result import Fit
 from jaxglm.model.summary import describe_separation
 
@@ -89,9 +88,8 @@ def fit(
     if rows.layout.small:  # A copy costs little, and cannot be overwritten.
         rows = Rows(jax.tree.map(np.copy, data))
     optimum = estimate(rows, family, settings, _as_start(start, columns))
-    intercept = find_intercept(rows)
-    names = _names(X, columns, intercept)
-    model = Fit(optimum, family, settings, names, has_intercept=intercept is not None)
+    names, has_intercept = column_names(X, rows)
+    model = Fit(optimum, family, settings, names, has_intercept=has_intercept)
     if model.status == "separation":
         warnings.warn(describe_separation(model), SeparationWarning, stacklevel=2)
     return model
@@ -107,9 +105,3 @@ def _as_start(start: ArrayLike | None, columns: int) -> np.ndarray | float:
         )
     # Another fit's coefficients will do, even if some are aliased or infinite.
     return np.where(np.isfinite(coef), coef, 0)
-
-
-def _names(X: Any, columns: int, intercept: int | None) -> tuple[str, ...]:
-    if hasattr(X, "columns"):
-        return tuple(map(str, X.columns))
-    return tuple("Intercept" if j == intercept else f"x{j}" for j in range(columns))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 from jax import Array
@@ -12,6 +13,13 @@ from jaxglm.data.arrays import used_rows
 from jaxglm.data.rows import Rows
 from jaxglm.families import Family
 from jaxglm.model.estimators import Settings, estimate
+
+
+def column_names(X: Any, rows: Rows) -> tuple[tuple[str, ...], bool]:
+    """Name the columns of the matrix that a user passed, and say whether one is an intercept."""
+    intercept, width = find_intercept(rows), rows.arrays.X.shape[1]
+    numbered = ("Intercept" if j == intercept else f"x{j}" for j in range(width))
+    return tuple(map(str, getattr(X, "columns", numbered))), intercept is not None
 
 
 def find_intercept(rows: Rows) -> int | None:

@@ -2,20 +2,19 @@
 
 import functools
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, final
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxglm.core.observations import Observations, fingerprint
-from jaxglm.core.residuals import KINDS
+from jaxglm.core import influence
+from jaxglm.core.moments import Point
+from jaxglm.core.observations import Observations
 from jaxglm.core.solver import Status
 from jaxglm.data.arrays import as_count
 from jaxglm.data.rows import Rows
 from jaxglm.diagnostics import Distribution
-from jaxglm.distributions.likelihood import Likelihood, law_of
+from jaxglm.diagnostics.fitted import Fitted
 from jaxglm.errors import InputError
 from jaxglm.families import Family
 from jaxglm.families.options import choose
@@ -23,12 +22,15 @@ from jaxglm.model.driver import Optimum
 from jaxglm.model.estimators import Settings
 from jaxglm.model.null import null_deviance
 from jaxglm.model.summary import Summary, summarize
+from jaxglm.plot.panel import panel
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 
-class Fit:
+@final
+class Fit(Fitted):
     """A fitted model, as returned by `fit`. What the fit did not need is computed on first use.
 
     Attributes
@@ -39,13 +41,8 @@ class Fit:
         A name for each column.
     aliased
         Whether each column was dropped, as a combination of earlier ones.
-    dispersion
-        1 for the Poisson, binomial and negative binomial; otherwise Pearson's statistic over
-        `df_resid`.
-    deviance
-        Infinite if any response lies where the integral of V diverges.
-    df_resid, df_null
-        Observations of positive weight, less the rank or less the intercept.
+    df_null
+        Observations of positive weight, less the intercept.
     status
         ``"converged"``; ``"boundary"`` if a mean lies on the edge of its range; or
         ``"separation"`` if the fit is a limit in which some coefficients are infinite.
@@ -65,22 +62,19 @@ class Fit:
         *,
         has_intercept: bool,
     ) -> None:
-        self._rows, self.family, solution, separation = optimum
-        self._solution, self._settings, self._has_intercept = solution, settings, has_intercept
-        self._estimated, self.method, self.names = family.unknown, settings.method, names
+        rows, known, solution, separation = optimum
+        self.aliased = np.array((separation or solution.basis).aliased)
+        rank = int(np.count_nonzero(~self.aliased))
+        super().__init__(known, rows, solution, names, rank=rank, estimated=family.unknown)
+        self._settings, self._has_intercept = settings, has_intercept
         self.status = (
             Status.SEPARATION if separation else Status(int(solution.status))
         ).name.lower()
-        self.n_iter = int(solution.n_iter)
-        self.aliased = np.array((separation or solution.basis).aliased)
+        self.method, self.n_iter = settings.method, int(solution.n_iter)
         limits = separation.limits(np.eye(len(names))) if separation else np.zeros(len(names))
         self.separated = limits != 0
         self.coef = np.where(self.aliased, np.nan, solution.coef + limits)
-        self.deviance = float(solution.deviance)
-        self.df_resid = int(solution.n_obs) - int(np.count_nonzero(~self.aliased))
-        self.df_null = int(solution.n_obs) - has_intercept
-        pearson = float(solution.pearson) / self.df_resid if self.df_resid else np.nan
-        self.dispersion = 1.0 if family.fixed_dispersion else pearson
+        self.df_null = self.n_obs - has_intercept
         variances = self.dispersion * (solution.basis.kept**2).sum(axis=1)
         self.se = np.where(np.isfinite(self.coef), np.sqrt(variances), np.nan)
 
@@ -124,21 +118,8 @@ class Fit:
     @functools.cached_property
     def null_deviance(self) -> float:
         """The deviance of the offset with an intercept, or of the offset alone if X has none."""
-        return null_deviance(self._null_rows(), self.family, self._settings, self._has_intercept)
-
-    def _null_rows(self) -> Rows:
-        """Return the data with a column of ones for X, having checked that they are unchanged."""
-        X = np.broadcast_to(1.0, (self._rows.count, 1))
-        rows = Rows(self._rows.arrays._replace(X=X, limit=None))
-        self._verify(rows.total(fingerprint), ignore=("X", "limit"))
-        return rows
-
-    @functools.cached_property
-    def _likelihood(self) -> Likelihood | None:
-        if law_of(self.family) is None:
-            return None
-        likelihood = Likelihood.of(self.family, self._null_rows().arrays, self.deviance)
-        return likelihood if likelihood.proper else None
+        rows = Rows(self._vectors._replace(limit=None))
+        return null_deviance(rows, self.family, self._settings, self._has_intercept)
 
     @property
     def loglik(self) -> float | None:
@@ -149,11 +130,6 @@ class Fit:
         return self._likelihood.value if self._likelihood else None
 
     @property
-    def ml_dispersion(self) -> float | None:
-        """The dispersion of greatest likelihood, which `loglik` and `simulate` use."""
-        return self._likelihood.dispersion if self._likelihood else None
-
-    @property
     def aic(self) -> float | None:
         """-2 loglik + 2 k, where k counts the rank and any estimated dispersion, theta or power."""
         return self._penalized(2)
@@ -161,17 +137,17 @@ class Fit:
     @property
     def bic(self) -> float | None:
         """-2 loglik + k log(n), where n counts the observations of positive weight."""
-        return self._penalized(math.log(self._solution.n_obs))
+        return self._penalized(math.log(self.n_obs))
 
     def _penalized(self, penalty: float) -> float | None:
-        extra = (not self.family.fixed_dispersion) + (self._estimated is not None)
-        count = int(np.count_nonzero(~self.aliased)) + extra
+        extra = (not self.family.fixed_dispersion) + (self.estimated is not None)
+        count = self.rank + extra
         return None if self.loglik is None else penalty * count - 2 * self.loglik
 
     def simulate(self, n: int = 1, *, seed: int = 0) -> np.ndarray:
         """Draw `n` sets of responses from the fit, one a row. NaN where there is no weight."""
         weights, mu = self.weights, np.clip(self.fitted, *self.family.variance.domain)
-        used = (weights > 0) & (self.frequencies > 0)
+        used = self.used
         dispersion = 1.0 if self.ml_dispersion is None else self.ml_dispersion
         draws = np.full((as_count(n, "n"), len(mu)), np.nan)
         draws[:, used] = mu[used]
@@ -186,45 +162,43 @@ class Fit:
         return np.where(finite & finite[:, None], self.dispersion * kept @ kept.T, np.nan)
 
     @property
-    def rows(self) -> np.ndarray:
-        """The positions of the input rows that per-row results describe."""
-        return np.arange(self._rows.count)
+    def terms(self) -> dict[str, list[int]]:
+        """The columns that make up each term."""
+        return {name: [j] for j, name in enumerate(self.names)}
 
-    @property
-    def y(self) -> np.ndarray:
-        """The responses."""
-        return self._per_row("y")
+    def covariate_of(self, term: str) -> str:
+        """Return the name of the covariate against which a term can be plotted."""
+        return term
 
-    @property
-    def weights(self) -> np.ndarray:
-        """The prior weights of one copy of each row."""
-        return self._per_row("weights")
+    def contribution(self, term: str) -> np.ndarray:
+        """Return a term's part of the linear predictor, centred if there is an intercept."""
+        columns, coef = choose(term, self.terms, "term"), np.zeros(len(self.names))
+        if self.separated[columns].any():
+            raise InputError(
+                f"The term {term!r} has an infinite coefficient, so its effect is too."
+            )
+        coef[columns] = self._solution.coef[columns]
+        values = self._combine(coef)
+        return values - self._has_intercept * np.average(
+            values, weights=self.frequencies * self.used
+        )
 
-    @property
-    def frequencies(self) -> np.ndarray:
-        """How many times each row was observed."""
-        return self._per_row("frequencies")
+    def partial_residuals(self, term: str) -> np.ndarray:
+        """Return the working residuals plus a term's `contribution`."""
+        return self.contribution(term) + self.residuals("working")
 
-    @functools.cached_property
-    def linear_predictor(self) -> np.ndarray:
-        """eta = X coef + offset."""
-        return self._per_row("eta")
+    def dfbetas(self) -> np.ndarray:
+        """Return how far each row moves each coefficient, in standard errors. Shape (n, p).
 
-    @functools.cached_property
-    def fitted(self) -> np.ndarray:
-        """The means mu."""
-        return self._per_row("mu")
-
-    def residuals(self, kind: str = "deviance") -> np.ndarray:
-        """Return a residual for each row. `jaxglm.residuals` defines the kinds.
-
-        Raises
-        ------
-        InputError
-            If the fit shares an array that has since been overwritten.
+        This is the one-step change, from Pearson residuals. R uses deviance residuals in it.
         """
-        choose(kind, KINDS, "kind of residual")
-        return self._per_row(kind)
+        changes = self._map(_dfbeta, self._rows.empty(len(self.names)))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.divide(changes, self.se, out=changes)
+
+    def plot(self) -> "Figure":
+        """Draw the residual, Q-Q, variance and influence plots in one figure."""
+        return panel(self)
 
     def table(self) -> "pd.DataFrame":
         """Return `coef`, `se`, `statistic` and `p_value`, indexed by name."""
@@ -237,43 +211,7 @@ class Fit:
         """Return the coefficients and the measures of fit, as text."""
         return summarize(self)
 
-    def _per_row(self, quantity: str) -> np.ndarray:
-        coef = self._rows.padded(self._solution.coef)
-        hashes, values = self._rows.map(_row_kernel(quantity), self.family, coef)
-        self._verify(hashes)
-        return values
 
-    def _verify(self, hashes: Array, ignore: tuple[str, ...] = ()) -> None:
-        for name, now, then in zip(
-            Observations._fields, hashes, self._solution.fingerprint, strict=True
-        ):
-            if now != then and name not in ignore:
-                raise InputError(
-                    f"{name} has been overwritten since the fit, which shares large arrays instead "
-                    f"of copying them. Restore it, or fit again passing {name}.copy()."
-                )
-
-
-@functools.cache
-def _row_kernel(quantity: str) -> Callable[..., Any]:
-    def kernel(
-        block: Observations, positions: Array, family: Family, coef: Array
-    ) -> tuple[Array, Array]:
-        eta, weights = block.linear_predictor(coef), block.prior_weights(positions)
-        mean = family.mean(eta)
-        if quantity in KINDS:
-            # The working residual has a limit that infinity itself would turn into NaN.
-            near = family.mean(jnp.clip(eta, -1e150, 1e150)) if quantity == "working" else mean
-            values = KINDS[quantity](family, block.y, near, block.unless_separated(weights))
-        else:
-            frequencies = jnp.ones_like(eta) if block.frequencies is None else block.frequencies
-            values = {
-                "y": block.y,
-                "weights": weights,
-                "frequencies": frequencies,
-                "eta": eta,
-                "mu": mean.value,
-            }[quantity]
-        return fingerprint(block, positions), values
-
-    return kernel
+def _dfbeta(block: Observations, positions: Array, point: Point) -> Array:
+    eta = block.linear_predictor(point.coef)
+    return influence.dfbeta(block, positions, point.family, eta, point.vectors)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy
 from jax import Array
@@ -18,7 +17,7 @@ from jaxglm.data.rows import Rows
 from jaxglm.families import Family
 from jaxglm.model.cone import Cone, Search, Signed
 
-_refine = jax.jit(Basis.refine)
+from jaxglm.model.rank import orthogonalize
 
 
 class Separation(NamedTuple):
@@ -58,7 +57,7 @@ def separations(rows: Rows, family: Family, coef: np.ndarray) -> Iterator[tuple[
         signs[used & (data.y == end)] = np.sign(limit)
     if not signs.any():
         return
-    whole = _orthogonalize(data.X, used)
+    whole = orthogonalize(data.X, used)
     information = rows.map(_information, family, rows.padded(coef))[1]
     faded = information < 1e-3 * information.mean(where=used)
     for candidates in (signs * faded, signs):
@@ -75,7 +74,7 @@ def _prove(
     """Find the most candidates that a direction can move while all other rows stay still."""
     X, signs = candidates
     while signs.any():
-        still = _orthogonalize(X, used & (signs == 0))
+        still = orthogonalize(X, used & (signs == 0))
         free = still.aliased & ~whole.aliased
         if not free.any():
             break
@@ -96,21 +95,6 @@ def _whiten(vectors: np.ndarray, whole: Basis) -> np.ndarray:
     kept = ~whole.aliased
     images = scipy.linalg.solve_triangular(whole.vectors[np.ix_(kept, kept)], vectors[kept])
     return scipy.linalg.solve_triangular(np.linalg.qr(images, "r"), vectors.T, trans="T").T
-
-
-def _orthogonalize(X: np.ndarray, chosen: np.ndarray) -> Basis:
-    rows = Rows(Signed(X, chosen))
-    with jax.enable_x64(True):
-        basis = Basis.identity(rows.layout.width)
-        for _ in range(20):  # Each round gains fourteen digits.
-            basis, magnification = _refine(basis, *rows.total(_gram, basis), True)
-            if magnification < 100:
-                break
-    return jax.tree.map(np.asarray, basis).first(X.shape[1])
-
-
-def _gram(block: Signed, positions: Array, basis: Basis) -> tuple[Array, Array]:
-    return basis.measure(block.X, jnp.where(positions >= 0, block.signs, 0))
 
 
 def _signs_outside(block: Signed, positions: Array, span: Span) -> tuple[None, Array]:

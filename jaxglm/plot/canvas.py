@@ -1,14 +1,17 @@
-"""What the plots share: colours, axes, and points that stay readable in any number."""
+"""What the plots share: colours, axes, labels, and points that stay readable in any number."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from jaxglm.diagnostics.smoothing import Smooth
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 POINTS, ACCENT, GUIDE = "#0072B2", "#D55E00", "0.45"
+OTHERS = "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
 
 _MAX_POINTS, _BINS, _CROWDED = 5000, (240, 160), 3
 
@@ -21,16 +24,45 @@ def new_axes(ax: "Axes | None") -> "Axes":
     return ax
 
 
-def padded(values: np.ndarray) -> tuple[float, float]:
-    """Return limits that hold zero and the finite values, with room for labels."""
-    finite = np.isfinite(values)
-    low, high = values.min(initial=0, where=finite), values.max(initial=0, where=finite)
-    margin = 0.12 * (high - low) or 1
-    return low - margin, high + margin
+def name_axes(ax: "Axes", x: str, y: str) -> None:
+    """Label the axes. A user's column name is never read as mathematics."""
+    ax.set_xlabel(x, parse_math=False)
+    ax.set_ylabel(y, parse_math=False)
 
 
-def zero_line(ax: "Axes") -> None:
-    ax.hlines(0, 0, 1, transform=ax.get_yaxis_transform(), color="0.2", linewidth=0.6, zorder=1.5)
+def legend(ax: "Axes") -> None:
+    """Put the key above the plot, where it hides nothing."""
+    if count := len(ax.get_legend_handles_labels()[0]):
+        spacing = {"borderaxespad": 0, "columnspacing": 1.2, "handletextpad": 0.5}
+        columns = count if count <= 3 else (count + 1) // 2
+        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": min(columns, 3)}
+        ax.legend(frameon=False, fontsize="small", **place, **spacing)
+
+
+def padded(values: np.ndarray, *, margin: float = 0.12, include: Any = (0,)) -> tuple[float, float]:
+    """Return limits that hold the finite values and those to `include`, with room for labels."""
+    low, high = values.min(), values.max()
+    if not np.isfinite(high - low):
+        finite = values[np.isfinite(values)]
+        low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+    low, high = min([low, *include]), max([high, *include])
+    room = margin * (high - low) if high - low > 1e-12 * abs(high) else abs(high) / 2 or 1
+    return low - room, high + room
+
+
+def levels(ax: "Axes", heights: Any, **style: Any) -> None:
+    style = {"color": "0.2", "linewidth": 0.6, "zorder": 1.5} | style
+    ax.hlines(heights, 0, 1, transform=ax.get_yaxis_transform(), **style)
+
+
+def curve(ax: "Axes", smooth: Smooth, label: str) -> None:
+    """Draw a smooth with its pointwise 95% band."""
+    from matplotlib.patheffects import withStroke
+
+    limits = smooth.value - 1.96 * smooth.se, smooth.value + 1.96 * smooth.se
+    ax.fill_between(smooth.x, *limits, color=ACCENT, alpha=0.2, linewidth=0, zorder=2.6)
+    halo = [withStroke(linewidth=2.8, foreground="white")]
+    ax.plot(smooth.x, smooth.value, color=ACCENT, label=label, path_effects=halo, zorder=3)
 
 
 def scatter(ax: "Axes", x: np.ndarray, y: np.ndarray) -> None:
@@ -39,46 +71,78 @@ def scatter(ax: "Axes", x: np.ndarray, y: np.ndarray) -> None:
     if not finite.all():
         _mark_infinite(ax, x, y)
         x, y = x[finite], y[finite]
+    style: dict[str, Any] = {"color": POINTS, "linewidths": 0, "zorder": 2.5}
     if len(x) > _MAX_POINTS:
         isolated = _shade(ax, x, y)
-        ax.scatter(
-            x[isolated],
-            y[isolated],
-            s=2.5,
-            color=POINTS,
-            alpha=0.5,
-            linewidths=0,
-            zorder=2.5,
-            rasterized=True,
-        )
+        ax.scatter(x[isolated], y[isolated], s=3.5, alpha=0.6, rasterized=True, **style)
     else:
-        size, alpha = (
-            np.interp(np.log10(len(x) + 1), [2, 3.7], [20, 5]),
-            0.8 if len(x) < 500 else 0.5,
-        )
-        ax.scatter(x, y, s=size, color=POINTS, alpha=alpha, linewidths=0, zorder=2.5)
+        size = np.interp(np.log10(len(x) + 1), [2, 3.7], [20, 5])
+        ax.scatter(x, y, s=size, alpha=0.8 if len(x) < 500 else 0.5, **style)
+
+
+class Labels:
+    """Text placed in fractions of the axes, where it is left out rather than overlap other text."""
+
+    def __init__(self, ax: "Axes") -> None:
+        self.ax, self._taken = ax, np.empty((0, 3))
+
+    def fractions(self, x: Any, y: Any) -> np.ndarray:
+        return self.ax.transLimits.transform(np.column_stack([x, y]))
+
+    def place(self, text: str, spots: np.ndarray, **style: Any) -> None:
+        """Centre the text on the first of the spots that is free."""
+        half = 0.008 * len(text) + 0.008
+        spots = spots[(np.abs(spots - 0.5) < [0.5 - half, 0.47]).all(axis=1)]
+        for *other, reach in self._taken:
+            spots = spots[(np.abs(spots - other) > [half + reach, 0.055]).any(axis=1)]
+        if len(spots):
+            self._taken = np.r_[self._taken, [[*spots[0], half]]]
+            style |= {"transform": self.ax.transAxes, "ha": "center", "va": "center"}
+            self.ax.text(spots[0, 0], spots[0, 1], text, fontsize="small", **style)
+
+    def along(self, text: str, path: np.ndarray, color: str) -> None:
+        box = {
+            "facecolor": "white",
+            "edgecolor": "none",
+            "boxstyle": "round,pad=0.15",
+            "alpha": 0.85,
+        }
+        self.place(text, path, color=color, bbox=box, zorder=2.7)
+
+    def extremes(
+        self, x: np.ndarray, y: np.ndarray, sizes: np.ndarray, rows: np.ndarray, count: int
+    ) -> None:
+        """Write the row number beside each of the points of greatest finite size."""
+        sizes = np.where(np.isfinite(sizes), sizes, -1)
+        for _ in range(min(count, len(sizes))):
+            if sizes[index := np.argmax(sizes)] <= 0:
+                break
+            text, spot, sizes[index] = str(rows[index]), self.fractions(x[index], y[index]), -1
+            aside, away = 0.0075 * len(text) + 0.014, np.sign(y[index]) * 0.04
+            self.place(text, spot + [[0, away], [aside, away / 3], [-aside, away / 3]], zorder=3.5)
 
 
 def _mark_infinite(ax: "Axes", x: np.ndarray, y: np.ndarray) -> None:
-    style: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": ACCENT, "s": 16}
+    style: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": POINTS, "s": 16}
     for infinity, name, height, marker in [(-np.inf, "-∞", 0.015, "v"), (np.inf, "+∞", 0.985, "^")]:
         places = np.sort(x[y == infinity])
         if places.size:
             label, places = f"{places.size:,} at {name}", places[:: places.size // _MAX_POINTS + 1]
             ax.scatter(places, np.full_like(places, height), marker=marker, label=label, **style)
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0, ncols=2)
 
 
 def _shade(ax: "Axes", x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Shade crowded cells by the log of their count, and return which points are in none."""
     from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
-    limits = ax.get_xlim(), ax.get_ylim()
-    column, row = (
-        np.clip((values - low) * (bins / (high - low)), 0, bins - 1).astype(np.int32)
-        for values, (low, high), bins in zip((x, y), limits, _BINS, strict=True)
-    )
-    cells = row * _BINS[0] + column
+    limits, cells = (ax.get_xlim(), ax.get_ylim()), np.empty(len(x), dtype=np.intp)
+    for start in range(0, len(x), 2**15):  # Temporaries of this size stay in cache.
+        some = slice(start, start + 2**15)
+        column, row = (
+            np.clip((values[some] - low) * (bins / (high - low)), 0, bins - 1).astype(np.int32)
+            for values, (low, high), bins in zip((x, y), limits, _BINS, strict=True)
+        )
+        cells[some] = row * _BINS[0] + column
     counts = np.bincount(cells, minlength=_BINS[0] * _BINS[1])
     ax.imshow(
         np.ma.masked_less(counts, _CROWDED).reshape(_BINS[::-1]),
@@ -91,3 +155,9 @@ def _shade(ax: "Axes", x: np.ndarray, y: np.ndarray) -> np.ndarray:
         zorder=2.5,
     )
     return (counts < _CROWDED)[cells]
+
+
+def format_number(value: float) -> str:
+    plain = value == 0 or 1e-4 <= abs(value) < 1e5
+    scientific = np.format_float_scientific(value, trim="-", exp_digits=1).replace("+", "")
+    return (f"{value:,.12g}" if plain else scientific).replace("-", "\N{MINUS SIGN}")

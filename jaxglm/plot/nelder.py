@@ -1,13 +1,13 @@
-"""Nelder's (1990) plot of deviance residuals against the constant-information scale."""
+"""The frame of Nelder's (1990) plot: the constant-information scale, and contours of constant y."""
 
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxglm import diagnostics
 from jaxglm.data import arrays
-from jaxglm.diagnostics.geometry import Axis, contour_levels
+from jaxglm.diagnostics.geometry import Axis
 from jaxglm.errors import InputError
 from jaxglm.families import Family
 from jaxglm.families.catalog import as_known_family
@@ -15,55 +15,6 @@ from jaxglm.plot import canvas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-class Fitted(Protocol):
-    """Rows with their means, however those were fitted."""
-
-    @property
-    def family(self) -> Family: ...
-    @property
-    def y(self) -> np.ndarray: ...
-    @property
-    def fitted(self) -> np.ndarray: ...
-    @property
-    def weights(self) -> np.ndarray: ...
-    @property
-    def frequencies(self) -> np.ndarray: ...
-    def residuals(self, kind: str = ...) -> np.ndarray: ...
-
-
-def residuals(fit: Fitted, *, ax: "Axes | None" = None) -> "Axes":
-    """Plot deviance residuals against fitted means on the constant-information scale.
-
-    Rows with the same response lie on one curve, and some of those curves are drawn and labelled.
-    No point can fall in the shaded region, beyond the curve of a response on the domain's end.
-    A curve depends on the weight too, so none is drawn if the weights differ.
-
-    Examples
-    --------
-    >>> import jaxglm as jg
-    >>> model = jg.fit([[1, 0], [1, 1], [1, 2], [1, 3]], [0, 2, 1, 5], "poisson")
-    >>> jg.plot.residuals(model).get_ylabel()
-    'Deviance residual'
-    """
-    family, weights = fit.family, fit.weights
-    used = (weights > 0) & (fit.frequencies > 0)
-    y, mu, values, weights = (
-        v[used] for v in (fit.y, fit.fitted, fit.residuals("deviance"), weights)
-    )
-    mu = np.clip(mu, *family.variance.domain)
-    x = diagnostics.information_scale(family, mu)
-    shown = mu[np.isfinite(x)]
-    axis = Axis.around(family, shown.min(), shown.max())
-    ax = _frame(ax, family, axis, canvas.padded(values))
-    if weights.min() == weights.max():
-        levels = contour_levels(
-            family, y, axis.mu[np.searchsorted(axis.scale, np.mean(ax.get_xlim()))]
-        )
-        _draw_contours(ax, family, axis, levels, weights[0])
-    canvas.scatter(ax, np.clip(x, *ax.get_xlim()), values)
-    return ax
 
 
 def contours(
@@ -94,10 +45,12 @@ def contours(
     axis = Axis.around(family, *(_default_range(family, levels) if mu is None else sorted(mu)))
     # Curves may rise without bound at the sides, so the middle of the plot sets the limits.
     middle = np.interp(np.linspace(axis.scale[0], axis.scale[-1], 11)[[1, -2]], axis.scale, axis.mu)
-    ax = _frame(
-        ax, family, axis, canvas.padded(diagnostics.residuals(family, levels[:, None], middle))
-    )
-    _draw_contours(ax, family, axis, levels, 1.0)
+    ax = canvas.new_axes(ax)
+    ax.set_ylim(canvas.padded(diagnostics.residuals(family, levels[:, None], middle)))
+    set_scale(ax, family, axis)
+    canvas.levels(ax, 0)
+    canvas.name_axes(ax, "Fitted mean, on the constant-information scale", "Deviance residual")
+    draw_contours(canvas.Labels(ax), family, "deviance", axis, levels, 1.0)
     return ax
 
 
@@ -115,66 +68,27 @@ def _default_range(family: Family, levels: np.ndarray) -> tuple[float, float]:
     return low, high
 
 
-def _frame(ax: "Axes | None", family: Family, axis: Axis, heights: tuple[float, float]) -> "Axes":
-    ax, ticks = canvas.new_axes(ax), axis.ticks()
-    ax.set_xticks(diagnostics.information_scale(family, ticks), [_format(tick) for tick in ticks])
-    ax.set(xlim=axis.scale[[0, -1]], ylim=heights)
-    ax.set(xlabel="Fitted mean, on the constant-information scale", ylabel="Deviance residual")
-    canvas.zero_line(ax)
-    return ax
+def set_scale(ax: "Axes", family: Family, axis: Axis) -> None:
+    ticks = axis.ticks()
+    ax.set_xticks(diagnostics.information_scale(family, ticks), map(canvas.format_number, ticks))
+    ax.set_xlim(axis.scale[0], axis.scale[-1])
 
 
-def _draw_contours(
-    ax: "Axes", family: Family, axis: Axis, levels: np.ndarray, weight: float
+def draw_contours(
+    text: canvas.Labels, family: Family, kind: str, axis: Axis, levels: np.ndarray, weight: float
 ) -> None:
-    domain, (bottom, top) = family.variance.domain, ax.get_ylim()
-    curves = diagnostics.residuals(family, levels[:, None], axis.mu, weights=weight)
-    across = np.linspace(0.05, 0.95, 400)
-    labelled: list[np.ndarray] = []
+    ax, (bottom, top) = text.ax, text.ax.get_ylim()
+    curves = diagnostics.residuals(family, levels[:, None], axis.mu, kind=kind, weights=weight)
+    x = np.linspace(axis.scale[0], axis.scale[-1], 400)
     for level, curve in zip(levels, curves, strict=True):
-        color = canvas.GUIDE if domain.contains(level) else canvas.ACCENT
-        ax.plot(axis.scale, curve, color=color, linewidth=0.7, label=f"_y = {_format(level)}")
+        name, inner = f"y = {canvas.format_number(level)}", family.variance.domain.contains(level)
+        color = canvas.GUIDE if inner else "0.15"
+        ax.plot(axis.scale, curve, color=color, linewidth=0.7, label=f"_{name}")
         if not np.isfinite(curve).any():
             continue
-        if not domain.contains(level):
-            edge = bottom if level == domain.low else top
-            ax.fill_between(
-                axis.scale, np.clip(curve, bottom, top), edge, color="0.94", linewidth=0, zorder=0
-            )
-
-        # Label the curve near one of its two ends in view, as far as need be from other labels.
-        x = axis.scale[0] + across * np.ptp(axis.scale)
-        path = np.column_stack(
-            [across, (np.interp(x, axis.scale, curve) - bottom) / (top - bottom)]
-        )
-        path = path[np.abs(path[:, 1] - 0.5) < 0.46][
-            :: 1 if level > axis.mu[len(axis.mu) // 2] else -1
-        ]
-        for other in labelled:
-            path = path[(np.abs(path - other) > [0.1, 0.055]).any(axis=1)]
-        if len(path):
-            labelled.append(path[0])
-            box = {
-                "facecolor": "white",
-                "edgecolor": "none",
-                "boxstyle": "round,pad=0.15",
-                "alpha": 0.85,
-            }
-            ax.text(
-                path[0, 0],
-                path[0, 1],
-                f"y = {_format(level)}",
-                transform=ax.transAxes,
-                color=color,
-                fontsize="small",
-                ha="center",
-                va="center",
-                bbox=box,
-                zorder=2.2,
-            )
-
-
-def _format(value: float) -> str:
-    plain = value == 0 or 1e-4 <= abs(value) < 1e5
-    scientific = np.format_float_scientific(value, trim="-", exp_digits=1).replace("+", "")
-    return f"{value:,.12g}" if plain else scientific
+        if not inner:
+            limits = np.clip(curve, bottom, top), top if np.median(curve) > 0 else bottom
+            ax.fill_between(axis.scale, *limits, color="0.94", linewidth=0, zorder=0)
+        # Label the curve at whichever of its ends in view is further from zero, and from the crowd.
+        path = text.fractions(x, np.interp(x, axis.scale, curve))
+        text.along(name, path[:: 1 if abs(curve[0]) > abs(curve[-1]) else -1], color)
