@@ -1,7 +1,11 @@
 """Each library's way from NumPy arrays to coefficients, standard errors and the deviance.
 
-Settings are the defaults, except that stopping rules looser than 1e-8 are tightened to it.
+Settings are the defaults, except that stopping rules looser than 1e-8 are tightened to it. A
+function that returns another has done the preparation, and only the second is timed.
 """
+
+import io
+from collections.abc import Callable
 
 import numpy as np
 from problems import Answer, Problem
@@ -105,6 +109,42 @@ def statsmodels_theta(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
     model = sm.NegativeBinomial(y, X).fit(method="newton", disp=False)
     deviance = sm.families.NegativeBinomial(alpha=model.params[-1]).deviance(y, model.predict())
     return Answer(model.params[:-1], model.bse[:-1], deviance)
+
+
+def jaxglm_influence(problem: Problem, X: np.ndarray, y: np.ndarray) -> Callable:
+    import jaxglm as jg
+
+    model = jg.fit(X, y, problem.family)
+    return lambda: [model.leverage(), model.cooks_distance(), model.residuals(standardized=True)]
+
+
+def statsmodels_influence(problem: Problem, X: np.ndarray, y: np.ndarray) -> Callable:
+    import statsmodels.api as sm
+
+    model = sm.GLM(y, X, sm.families.Poisson()).fit()
+
+    def timed() -> list[np.ndarray]:
+        influence = model.get_influence(observed=False)
+        h = influence.hat_matrix_diag
+        return [h, influence.cooks_distance[0], model.resid_deviance / np.sqrt(1 - h)]
+
+    return timed
+
+
+def jaxglm_plot(problem: Problem, X: np.ndarray, y: np.ndarray) -> Callable:
+    import matplotlib.pyplot as plt
+
+    import jaxglm as jg
+
+    model = jg.fit(X, y, problem.family)
+
+    def timed() -> int:
+        figure, file = jg.plot.residuals(model).figure, io.BytesIO()
+        figure.savefig(file, format="pdf")
+        plt.close(figure)
+        return file.tell()
+
+    return timed
 
 
 PEERS = [rustystats, glum, sklearn, glmax, statsmodels]

@@ -87,6 +87,25 @@ def theta() -> None:
     print(f"=> {ours.repeat / poisson.repeat:.1f} times as long as jaxglm's Poisson fit")
 
 
+def diagnostics() -> None:
+    problem = HEADLINE[0]
+    ours, theirs = (
+        measure(f, problem) for f in (fitters.jaxglm_influence, fitters.statsmodels_influence)
+    )
+    np.testing.assert_allclose(ours.answer, theirs.answer, rtol=1e-6, atol=1e-9)
+    print(f"\nLeverage, Cook's distance and standardized residuals, {problem}")
+    print(f"jaxglm {ours.repeat * 1e3:.0f} ms ({ours.first:.2f} s at first)", end=", ")
+    print(f"statsmodels {theirs.repeat * 1e3:.0f} ms => {theirs.repeat / ours.repeat:.1f} times")
+    for problem in (Problem("poisson", 10**7, 20), Problem("binomial", 10**7, 5)):
+        fit, plot = (measure(f, problem) for f in (fitters.jaxglm, fitters.jaxglm_plot))
+        print(
+            f"\nResidual plot, {problem}: {plot.repeat:.2f} s ({plot.first:.2f} s at first)", end=""
+        )
+        print(
+            f" => {plot.repeat / fit.repeat:.1f} times the fit, in a PDF of {plot.answer:,} bytes"
+        )
+
+
 def variance() -> None:
     for family in ("poisson", "binomial", "gamma", "negative_binomial", "tweedie"):
         problem = Problem(family, 1_000_000, 20)
@@ -100,7 +119,9 @@ def variance() -> None:
 
 
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (dense, shapes, variance, theta, small)}
+    suites = {
+        suite.__name__: suite for suite in (dense, shapes, variance, theta, diagnostics, small)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=suites, help=f"any of: {', '.join(suites)}")
     for name in parser.parse_args().suites:

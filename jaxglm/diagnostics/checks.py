@@ -123,7 +123,7 @@ def _variance(sums: Excess, absorbed: list[int]) -> Finding:
 
 
 def _dispersion(fit: Any, sums: Excess) -> Finding:
-    pearson = (fit.frequencies * fit.residuals("pearson") ** 2).sum() / fit.df_resid
+    pearson = fit.frequencies[fit.used] @ fit.residuals("pearson")[fit.used] ** 2 / fit.df_resid
     return _normal(pearson, sums.score[0], sums.expected[0, 0])
 
 

@@ -76,7 +76,7 @@ class Distribution:
 
     def normal_scores(self, y: ArrayLike, *, seed: int = 0) -> np.ndarray:
         """Return the normal quantiles of P(Y < y) + U P(Y = y), with U uniform."""
-        rng = np.random.default_rng(seed)
+        rng = _generator(seed, b"scores")
         return self._apply(lambda *point: self._scores(*point, rng.random(len(point[0]))), y)
 
     def least_scores(self, y: ArrayLike) -> np.ndarray:
@@ -84,11 +84,11 @@ class Distribution:
         ends = (self._apply(functools.partial(self._scores, share=u), y) for u in (0.0, 1.0))
         return np.clip(0, *ends)
 
-    def sample(self, n: int = 1, *, seed: int | np.random.Generator = 0) -> np.ndarray:
+    def sample(self, n: int = 1, *, seed: int = 0) -> np.ndarray:
         """Return `n` draws at each mean, along a new first axis."""
         shape = (arrays.as_count(n, "n"), *self._mu.shape)
         return self._law.draw(
-            np.random.default_rng(seed), np.broadcast_to(self._mu, shape), self._w
+            _generator(seed, b"samples"), np.broadcast_to(self._mu, shape), self._w
         )
 
     def _apply(self, function: Callable[..., np.ndarray], y: ArrayLike) -> np.ndarray:
@@ -140,3 +140,8 @@ class Distribution:
         rate = np.abs((further - here) / np.log1p(step / y) + 1)
         zero = np.where(outward < 0, self._log_density(0 * y, mu, w), -np.inf)
         return np.logaddexp(zero, np.where(y > 0, here + np.log(y / rate), -np.inf))
+
+
+def _generator(seed: int, purpose: bytes) -> np.random.Generator:
+    """Return a stream of its own. The seed's plain stream may be the one that made the data."""
+    return np.random.default_rng([seed, *purpose])

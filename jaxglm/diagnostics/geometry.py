@@ -99,5 +99,8 @@ def contour_levels(family: Family, y: np.ndarray, mu: float, kind: str) -> np.nd
     inner = domain.contains(y)
     grid = _grid(domain, y.min(initial=np.inf, where=inner), y.max(initial=-np.inf, where=inner))
     heights = residuals(family, grid, mu, kind="response" if kind == "working" else kind)
+    # Spend most of the levels where most of the rows are.
+    bulk = np.interp(np.quantile(y[:: len(y) // 10_000 + 1], [0.05, 0.95]), grid, heights)
+    heights = np.arcsinh(heights / (np.abs(bulk).max() or 1))
     levels = round_values(grid, heights, 9, whole=bool((few % 1 == 0).all()))
     return np.unique([*ends, *levels])

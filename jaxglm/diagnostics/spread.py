@@ -49,7 +49,7 @@ def _local_level(n: int) -> float:
 
     The effective number of tests grows as log(n) log(log(n)). The constants fit simulations.
     """
-    return 0.05 / min(n, 3.3 * math.log(n + 2) * math.log(math.log(n + 2) + 0.5))
+    return 0.05 / min(n, 3.1 * math.log(n + 2) * math.log(math.log(n + 2) + 0.5))
 
 
 class Bins(NamedTuple):

@@ -65,40 +65,50 @@ def curve(ax: "Axes", smooth: Smooth, label: str) -> None:
     ax.plot(smooth.x, smooth.value, color=ACCENT, label=label, path_effects=halo, zorder=3)
 
 
-def scatter(ax: "Axes", x: np.ndarray, y: np.ndarray) -> None:
-    """Draw points within the present limits. Those with an infinite y are marked on the edge."""
+def scatter(ax: "Axes", x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Draw points within the present limits, and return their counts in a grid of cells.
+
+    Those with an infinite y are marked on the edge.
+    """
     finite = np.isfinite(y)
     if not finite.all():
         _mark_infinite(ax, x, y)
         x, y = x[finite], y[finite]
     style: dict[str, Any] = {"color": POINTS, "linewidths": 0, "zorder": 2.5}
+    cells = _cells(ax, x, y)
+    counts = np.bincount(cells, minlength=_BINS[0] * _BINS[1])
     if len(x) > _MAX_POINTS:
-        isolated = _shade(ax, x, y)
+        _shade(ax, counts)
+        isolated = np.flatnonzero((counts < _CROWDED)[cells])
         ax.scatter(x[isolated], y[isolated], s=3.5, alpha=0.6, rasterized=True, **style)
     else:
         size = np.interp(np.log10(len(x) + 1), [2, 3.7], [20, 5])
         ax.scatter(x, y, s=size, alpha=0.8 if len(x) < 500 else 0.5, **style)
+    return counts.reshape(_BINS[::-1])
 
 
 class Labels:
-    """Text placed in fractions of the axes, where it is left out rather than overlap other text."""
+    """Text placed in fractions of the axes. It is left out rather than hide text or points."""
 
-    def __init__(self, ax: "Axes") -> None:
-        self.ax, self._taken = ax, np.empty((0, 3))
+    def __init__(self, ax: "Axes", counts: np.ndarray | None = None) -> None:
+        self.ax = ax
+        self._taken = np.zeros(_BINS[::-1], dtype=bool) if counts is None else counts > 0
 
     def fractions(self, x: Any, y: Any) -> np.ndarray:
         return self.ax.transLimits.transform(np.column_stack([x, y]))
 
     def place(self, text: str, spots: np.ndarray, **style: Any) -> None:
         """Centre the text on the first of the spots that is free."""
-        half = 0.008 * len(text) + 0.008
-        spots = spots[(np.abs(spots - 0.5) < [0.5 - half, 0.47]).all(axis=1)]
-        for *other, reach in self._taken:
-            spots = spots[(np.abs(spots - other) > [half + reach, 0.055]).any(axis=1)]
-        if len(spots):
-            self._taken = np.r_[self._taken, [[*spots[0], half]]]
-            style |= {"transform": self.ax.transAxes, "ha": "center", "va": "center"}
-            self.ax.text(spots[0, 0], spots[0, 1], text, fontsize="small", **style)
+        half = np.array([0.0075 * len(text) + 0.008, 0.028])
+        for spot in spots[(np.abs(spots - 0.5) < 0.5 - half).all(axis=1)]:
+            (left, bottom), (right, top) = np.rint(
+                [spot - half, spot + half] * np.array(_BINS)
+            ).astype(int)
+            if not self._taken[bottom:top, left:right].any():
+                self._taken[bottom:top, left:right] = True
+                style |= {"transform": self.ax.transAxes, "ha": "center", "va": "center"}
+                self.ax.text(spot[0], spot[1], text, fontsize="small", **style)
+                return
 
     def along(self, text: str, path: np.ndarray, color: str) -> None:
         box = {
@@ -117,9 +127,13 @@ class Labels:
         for _ in range(min(count, len(sizes))):
             if sizes[index := np.argmax(sizes)] <= 0:
                 break
-            text, spot, sizes[index] = str(rows[index]), self.fractions(x[index], y[index]), -1
-            aside, away = 0.0075 * len(text) + 0.014, np.sign(y[index]) * 0.04
-            self.place(text, spot + [[0, away], [aside, away / 3], [-aside, away / 3]], zorder=3.5)
+            text, sizes[index] = f"row {rows[index]}", -1
+            side, up = 0.0075 * len(text) + 0.018, np.copysign(0.04, y[index])
+            steps = [(i * side, j * up) for j in (1, 0, -1) for i in (0, 1, -1) if i or j]
+            spot = self.fractions(x[index], y[index])
+            self.place(text, spot + np.array(sorted(steps, key=all)), zorder=3.5)
+            ring = {"facecolors": "none", "edgecolors": "0.1", "linewidths": 0.7, "zorder": 3.5}
+            self.ax.scatter(x[index], y[index], s=32, **ring)  # type: ignore[arg-type]
 
 
 def _mark_infinite(ax: "Axes", x: np.ndarray, y: np.ndarray) -> None:
@@ -131,10 +145,7 @@ def _mark_infinite(ax: "Axes", x: np.ndarray, y: np.ndarray) -> None:
             ax.scatter(places, np.full_like(places, height), marker=marker, label=label, **style)
 
 
-def _shade(ax: "Axes", x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Shade crowded cells by the log of their count, and return which points are in none."""
-    from matplotlib.colors import LinearSegmentedColormap, LogNorm
-
+def _cells(ax: "Axes", x: np.ndarray, y: np.ndarray) -> np.ndarray:
     limits, cells = (ax.get_xlim(), ax.get_ylim()), np.empty(len(x), dtype=np.intp)
     for start in range(0, len(x), 2**15):  # Temporaries of this size stay in cache.
         some = slice(start, start + 2**15)
@@ -143,10 +154,16 @@ def _shade(ax: "Axes", x: np.ndarray, y: np.ndarray) -> np.ndarray:
             for values, (low, high), bins in zip((x, y), limits, _BINS, strict=True)
         )
         cells[some] = row * _BINS[0] + column
-    counts = np.bincount(cells, minlength=_BINS[0] * _BINS[1])
+    return cells
+
+
+def _shade(ax: "Axes", counts: np.ndarray) -> None:
+    """Shade crowded cells by the log of their count."""
+    from matplotlib.colors import LinearSegmentedColormap, LogNorm
+
     ax.imshow(
         np.ma.masked_less(counts, _CROWDED).reshape(_BINS[::-1]),
-        extent=(*limits[0], *limits[1]),
+        extent=(*ax.get_xlim(), *ax.get_ylim()),
         origin="lower",
         aspect="auto",
         interpolation="nearest",
@@ -154,10 +171,9 @@ def _shade(ax: "Axes", x: np.ndarray, y: np.ndarray) -> np.ndarray:
         cmap=LinearSegmentedColormap.from_list("density", ["#8EC3E3", POINTS, "#002238"]),
         zorder=2.5,
     )
-    return (counts < _CROWDED)[cells]
 
 
 def format_number(value: float) -> str:
     plain = value == 0 or 1e-4 <= abs(value) < 1e5
     scientific = np.format_float_scientific(value, trim="-", exp_digits=1).replace("+", "")
-    return (f"{value:,.12g}" if plain else scientific).replace("-", "\N{MINUS SIGN}")
+    return f"{value:,.12g}" if plain else scientific

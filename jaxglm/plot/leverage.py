@@ -29,11 +29,11 @@ def influence(fit: Fitted, *, labels: int = 3, ax: "Axes | None" = None) -> "Axe
     canvas.name_axes(ax, "Leverage", "Standardized Pearson residual")
     if shown.any():
         h, distances = h[shown], distances[shown]
-        values, text = fit.residuals("pearson", standardized=True)[shown], canvas.Labels(ax)
+        values = fit.residuals("pearson", standardized=True)[shown]
         ax.set(xlim=(0, 1.1 * h.max() or 1), ylim=canvas.padded(values))
         ax.ticklabel_format(axis="x", scilimits=(-3, 3), useMathText=True)
         canvas.levels(ax, 0)
-        canvas.scatter(ax, h, values)
+        text = canvas.Labels(ax, canvas.scatter(ax, h, values))
         text.extremes(h, values, distances, fit.rows[shown], labels)
         _draw_contours(text, fit.rank, distances.max())
     canvas.legend(ax)

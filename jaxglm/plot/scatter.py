@@ -66,7 +66,7 @@ def residuals(
     """
     used = slice(None) if fit.used.all() else fit.used
     values, ax = fit.residuals(kind)[used], canvas.new_axes(ax)
-    variances, text = _select(fit.residual_variances(kind), used), canvas.Labels(ax)
+    variances = _select(fit.residual_variances(kind), used)
     guides = np.sqrt(np.max(variances)) * np.array([-1, 1])
     level = np.isfinite(guides[1]) and np.ptp(variances) <= 1e-9 * np.max(variances)
     ax.set_ylim(canvas.padded(values, include=guides if level else (0,)))
@@ -78,7 +78,7 @@ def residuals(
         x, name, contours = _against_means(ax, fit, used, kind, against)
     else:
         (x, name), contours = _against_other(ax, fit, used, against), None
-    canvas.scatter(ax, x, values)
+    text = canvas.Labels(ax, canvas.scatter(ax, x, values))
     text.extremes(x, values, np.abs(values), fit.rows[used], labels)
     if contours:
         nelder.draw_contours(text, fit.family, kind, *contours)
@@ -183,7 +183,7 @@ def _against_means(
 
     contours = None
     if kind in KINDS and (np.ptp(weights) == 0 or kind in ("response", "working")):
-        middle = np.interp(np.mean(ax.get_xlim()), axis.scale, axis.mu)
+        middle = np.clip(np.median(mu[:: len(mu) // 10_000 + 1]), *np.sort(axis.mu[[0, -1]]))
         contours = axis, contour_levels(family, y, middle, kind), np.max(weights)
     return x if finite.all() else np.clip(x, *ax.get_xlim()), _MEANS[against].format(noun), contours
 

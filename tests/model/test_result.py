@@ -23,6 +23,15 @@ def test_fits_agree_with_r(case):
     assert_allclose(model.p_value[~model.aliased], case["p_value"], rtol=1e-6)
     for kind, expected in case["residuals"].items():
         assert_allclose(model.residuals(kind), expected, rtol=1e-7, atol=1e-7)
+    measures = {
+        "leverage": model.leverage(),
+        "cooks_distance": model.cooks_distance(),
+        "deviance": model.residuals(standardized=True),
+        "pearson": model.residuals("pearson", standardized=True),
+        "studentized": model.residuals("studentized"),
+    }
+    for name, expected in case["influence"].items():
+        assert_allclose(measures[name], expected, rtol=1e-7, atol=1e-7, err_msg=name)
 
 
 def assert_same_fit(a, b):
@@ -126,8 +135,8 @@ def test_a_small_fit_keeps_its_own_data():
 
 def test_a_large_fit_notices_the_least_change_to_its_data():
     X, y = counts(n=100_000)
-    model = jg.fit(X, y, "poisson")
-    expected, i, j = model.residuals(), np.argmin(y), np.argmax(y)
+    model, i, j = jg.fit(X, y, "poisson"), np.argmin(y), np.argmax(y)
+    expected = jg.fit(X, y, "poisson").residuals()
     for name, array, index, new in [
         ("X", X, (99_999, 2), np.nextafter(X[99_999, 2], 9)),
         ("X", X, [5, 517], X[[517, 5]]),
@@ -136,11 +145,13 @@ def test_a_large_fit_notices_the_least_change_to_its_data():
     ]:
         old = array[index]
         array[index] = new
-        with pytest.raises(jg.InputError, match=f"{name} has been overwritten"):
-            model.residuals()
+        for use in (model.residuals, model.leverage, model.dfbetas, model.check):
+            with pytest.raises(jg.InputError, match=f"{name} has been overwritten"):
+                use()
         array[index] = old
     assert np.array_equal(model.residuals(), expected)
-    X[:] = 0
+    X[:], y[:] = 0, 0
+    assert np.array_equal(model.residuals(), expected)
     assert "Null deviance" in model.summary()
 
 

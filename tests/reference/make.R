@@ -25,7 +25,14 @@ describe <- function(source, family, link, model, dispersion = NULL, ...) {
     p_value = unname(report$coefficients[, 4]), dispersion = report$dispersion,
     deviance = deviance(model), null_deviance = model$null.deviance,
     df_resid = model$df.residual, df_null = model$df.null,
-    residuals = sapply(kinds, function(kind) unname(residuals(model, kind)), simplify = FALSE)
+    residuals = sapply(kinds, function(kind) unname(residuals(model, kind)), simplify = FALSE),
+    influence = lapply(c(
+      list(leverage = hatvalues(model)),
+      # Given a dispersion, these would still estimate their own.
+      if (is.null(dispersion)) list(cooks_distance = cooks.distance(model), deviance = rstandard(model),
+                                    pearson = rstandard(model, type = "pearson"),
+                                    studentized = rstudent(model))
+    ), unname)
   )
 }
 fit <- function(formula, family, data) glm(formula, family, data, control = control)
