@@ -20,7 +20,13 @@ def advise(name: str, findings: Mapping[str, Finding], fit: Any) -> str:
         return "Cannot be tested in this model."
     if p_value >= _LEVEL:
         return "No sign of a problem."
-    return _ADVISERS[name](findings, fit) or "Detectable, but too small to matter."
+    advice = _ADVISERS[name](findings, fit)
+    if advice and name in ("variance", "dispersion", "zeros"):
+        trend = findings["trend"]
+        advice += " But mend the trend first." * bool(
+            trend.p_value < _LEVEL and _trend(findings, fit)
+        )
+    return advice or "Detectable, but too small to matter."
 
 
 def _trend(findings: Mapping[str, Finding], fit: Any) -> str | None:

@@ -32,9 +32,10 @@ def name_axes(ax: "Axes", x: str, y: str) -> None:
 
 def legend(ax: "Axes") -> None:
     """Put the key above the plot, where it hides nothing."""
-    if count := len(ax.get_legend_handles_labels()[0]):
+    labels = ax.get_legend_handles_labels()[1]
+    if count := len(labels):
         spacing = {"borderaxespad": 0, "columnspacing": 1.2, "handletextpad": 0.5}
-        columns = count if count <= 3 else (count + 1) // 2
+        columns = count if sum(map(len, labels)) < 64 and count <= 3 else (count + 1) // 2
         place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": min(columns, 3)}
         ax.legend(frameon=False, fontsize="small", **place, **spacing)
 
@@ -97,8 +98,8 @@ class Labels:
     def fractions(self, x: Any, y: Any) -> np.ndarray:
         return self.ax.transLimits.transform(np.column_stack([x, y]))
 
-    def place(self, text: str, spots: np.ndarray, **style: Any) -> None:
-        """Centre the text on the first of the spots that is free."""
+    def place(self, text: str, spots: np.ndarray, **style: Any) -> bool:
+        """Centre the text on the first of the spots that is free, and say whether one was."""
         half = np.array([0.0075 * len(text) + 0.008, 0.028])
         for spot in spots[(np.abs(spots - 0.5) < 0.5 - half).all(axis=1)]:
             (left, bottom), (right, top) = np.rint(
@@ -108,7 +109,8 @@ class Labels:
                 self._taken[bottom:top, left:right] = True
                 style |= {"transform": self.ax.transAxes, "ha": "center", "va": "center"}
                 self.ax.text(spot[0], spot[1], text, fontsize="small", **style)
-                return
+                return True
+        return False
 
     def along(self, text: str, path: np.ndarray, color: str) -> None:
         box = {
@@ -124,6 +126,7 @@ class Labels:
     ) -> None:
         """Write the row number beside each of the points of greatest finite size."""
         sizes = np.where(np.isfinite(sizes), sizes, -1)
+        ring: dict[str, Any] = {"s": 32, "facecolors": "none", "edgecolors": "0.1", "zorder": 3.5}
         for _ in range(min(count, len(sizes))):
             if sizes[index := np.argmax(sizes)] <= 0:
                 break
@@ -131,9 +134,8 @@ class Labels:
             side, up = 0.0075 * len(text) + 0.018, np.copysign(0.04, y[index])
             steps = [(i * side, j * up) for j in (1, 0, -1) for i in (0, 1, -1) if i or j]
             spot = self.fractions(x[index], y[index])
-            self.place(text, spot + np.array(sorted(steps, key=all)), zorder=3.5)
-            ring = {"facecolors": "none", "edgecolors": "0.1", "linewidths": 0.7, "zorder": 3.5}
-            self.ax.scatter(x[index], y[index], s=32, **ring)  # type: ignore[arg-type]
+            if self.place(text, spot + np.array(sorted(steps, key=all)), zorder=3.5):
+                self.ax.scatter(*np.array([x[index], y[index]]), linewidths=0.7, **ring)
 
 
 def _mark_infinite(ax: "Axes", x: np.ndarray, y: np.ndarray) -> None:
