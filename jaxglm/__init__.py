@@ -18,7 +18,17 @@ from jaxglm.families import (
     QuasiPoisson,
     Tweedie,
 )
-from jaxglm.model import Diagnosis, Fit, VarianceEstimate, diagnose, estimate_variance, fit
+from jaxglm.model import (
+    Diagnosis,
+    Fit,
+    VarianceEstimate,
+    compare,
+    diagnose,
+    estimate_variance,
+    fit,
+    glm,
+    load,
+)
 
 __all__ = [
     "Binomial",
@@ -41,10 +51,13 @@ __all__ = [
     "SeparationWarning",
     "Tweedie",
     "VarianceEstimate",
+    "compare",
     "diagnose",
     "estimate_variance",
     "fit",
+    "glm",
     "information_scale",
+    "load",
     "plot",
     "residuals",
     "unit_deviance",

@@ -5,9 +5,20 @@ class InputError(ValueError):
     """The data, family or options are invalid. The message gives the cause and the remedy."""
 
 
+class BadValue(InputError):
+    """An `InputError` in parts, so that a caller can restate it in its own names and rows."""
+
+    def __str__(self) -> str:
+        return "{}, but {} is {} in row {}{}".format(*self.args)
+
+
 class ConvergenceError(RuntimeError):
     """The input is valid, but the fitter found no optimum."""
 
 
 class SeparationWarning(UserWarning):
     """Some coefficients are infinite, and the fit returned is their limit."""
+
+
+class Infeasible(ConvergenceError):
+    """No coefficients were found that keep every mean in its range."""

@@ -5,6 +5,9 @@ Cholesky elimination. Forming X'WX loses half the digits of an ill-conditioned X
 sweep rotates the rows first, and sees a matrix near the identity. Two or three rounds give the
 accuracy of a QR factorization (this is CholeskyQR), and an ordinary design needs no rotation.
 
+A factor with very many levels is absorbed. Its columns are orthogonal already, so they are
+eliminated first and need only a scale each, and no matrix has a row and a column for every level.
+
 The elimination is written in JAX because LAPACK's cannot skip a column, and its threads would
 compete with the sweep's.
 """
@@ -12,6 +15,7 @@ compete with the sweep's.
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxglm.core.design import Dense, Design
@@ -31,45 +35,106 @@ class Basis(NamedTuple):
     Attributes
     ----------
     vectors
-        Upper triangular. For an aliased column, t is instead a null vector of X.
+        Upper triangular, but for the rows of absorbed columns. For an aliased column, t is instead
+        a null vector of X.
     lengths
         The squared lengths of X's columns under the weights.
     condition
         About the condition number of the information, with X's columns scaled to unit length.
+    own, scales
+        If a factor is absorbed: the other columns, which alone have `vectors`, and the one entry of
+        each absorbed column's t. Otherwise None.
     """
 
     vectors: Tensor
     aliased: Tensor
     lengths: Tensor
-    condition: Array
+    condition: Tensor
+    own: Tensor = None
+    scales: Tensor = None
 
     @classmethod
-    def identity(cls, width: int) -> "Basis":
-        return cls(jnp.eye(width), jnp.zeros(width, bool), jnp.zeros(width), jnp.ones(()))
+    def identity(cls, excluded: Tensor, own: Tensor = None) -> "Basis":
+        """Start a basis, in which some columns may be left out as if they were aliased."""
+        width, one = len(excluded), jnp.ones(())
+        if own is None:
+            return cls(jnp.eye(width), excluded, jnp.zeros(width), one)
+        vectors = (jnp.arange(width)[:, None] == own[None]) * one
+        return cls(vectors, excluded, jnp.zeros(width), one, own, 1 - vectors.sum(axis=1))
 
     @property
     def kept(self) -> Tensor:
-        """The vectors T, with zeros for aliased columns. The inverse information is T T'."""
-        return self.vectors * ~self.aliased[None]
+        """The `vectors`, with zeros for aliased columns."""
+        return self.vectors * ~self._of_own(self.aliased)[None]
 
-    def first(self, count: int) -> "Basis":
-        """Return the basis of the first columns alone."""
-        some = slice(count)
-        return Basis(
-            self.vectors[some, some], self.aliased[some], self.lengths[some], self.condition
-        )
+    @property
+    def diagonal(self) -> Array:
+        if self.own is None:
+            return jnp.diagonal(self.vectors)
+        return self.scales.at[self.own].set(jnp.diagonal(self.vectors[self.own]))
+
+    def whiten(self, values: Tensor) -> Tensor:
+        """Return T' values, where T has a t for each column and T T' inverts the information."""
+        whitened = (values.T @ self.kept).T
+        if self.own is None:
+            return whitened
+        return self._place(whitened) + self._scaled(values)
+
+    def unwhiten(self, values: Tensor) -> Tensor:
+        """Return T values."""
+        result = self.kept @ self._of_own(values)
+        return result if self.own is None else result + self._scaled(values)
+
+    def norms(self, X: Design) -> Array:
+        """Return each row's x' T T' x."""
+        norms = (X.times(self.kept) ** 2).sum(axis=1)
+        return norms if self.own is None else norms + X.times(self.scales**2)
+
+    def null_vectors(self, among: np.ndarray) -> np.ndarray:
+        """Return the null vectors of the aliased columns among those marked. NumPy."""
+        columns = np.flatnonzero(self.aliased & among)
+        if self.own is None:
+            return self.vectors[:, columns]
+        null = (np.arange(len(self.aliased))[:, None] == columns).astype(float)
+        null[:, np.isin(columns, self.own)] = self.vectors[:, np.isin(self.own, columns)]
+        return null
+
+    def resized(self, width: int) -> "Basis":
+        """Cut off, or put back, the padding that small designs get. NumPy."""
+        if width == len(self.aliased):
+            return self
+        extra, some = max(width - len(self.aliased), 0), slice(width)
+        aliased = np.concatenate([self.aliased, np.ones(extra, bool)])[some]
+        vectors, lengths = np.zeros((width, width)), np.zeros(width)
+        vectors[: width - extra, : width - extra] = self.vectors[some, some]
+        lengths[: width - extra] = self.lengths[some]
+        return Basis(vectors, aliased, lengths, self.condition)
 
     def measure(self, X: Design, weights: Array) -> tuple[Array, Array]:
         """Return a block's terms of the information and of the columns' squared lengths."""
 
         def plain() -> tuple[Array, Array]:
             gram = X.gram(weights)
-            return gram, jnp.diagonal(gram)
+            return gram, jnp.diagonal(gram) if self.own is None else X.squares(weights)
 
         def rotated() -> tuple[Array, Array]:
-            return Dense(X.dense() @ self.vectors).gram(weights), weights @ X.dense() ** 2
+            images = X.times(self.vectors)
+            gram = Dense(images).gram(weights)
+            if self.own is not None:
+                gram = X.transpose_times(images * weights[:, None]).at[self.own].set(gram)
+            return gram, X.squares(weights)
 
         return lax.cond(self.condition > _ROTATE_ABOVE, rotated, plain)
+
+    def express(self, gram: Array, lengths: Array) -> tuple[Array, Array | None]:
+        """Turn the sums of `measure` into V' G V for the `vectors` V, and G V's absorbed rows."""
+        old, rotated = self.vectors, self.condition > _ROTATE_ABOVE
+        if self.own is None:
+            return lax.cond(rotated, lambda: gram, lambda: old.T @ gram @ old), None
+        absorbed = (self.scales > 0)[:, None]
+        image = gram @ old[self.own] + absorbed * lengths[:, None] * old
+        inner = old.T @ image + old[self.own].T @ (gram.T @ (absorbed * old))
+        return jnp.where(rotated, gram[self.own], inner), absorbed * jnp.where(rotated, gram, image)
 
     def refine(self, gram: Array, lengths: Array, find_rank: Array) -> tuple["Basis", Array]:
         """Correct the basis from the sums of `measure`, and with `find_rank` drop aliased columns.
@@ -77,12 +142,20 @@ class Basis(NamedTuple):
         Also returns the factor by which the correction magnified rounding error. It is infinite if
         the information is not positive definite, or if it must be measured again to tell.
         """
-        old, active = self.vectors, ~self.aliased
-        gram = lax.cond(self.condition > _ROTATE_ABOVE, lambda: gram, lambda: old.T @ gram @ old)
-        gram = jnp.where(active[:, None] & active[None], gram, 0)
-        sizes, lengths = jnp.abs(jnp.diagonal(gram)), jnp.abs(lengths)
+        (gram, cross), old = self.express(gram, lengths), self.vectors
+        active, scales, aliased = ~self._of_own(self.aliased), self.scales, self.aliased
+        sizes, definite = active * jnp.abs(jnp.diagonal(gram)), jnp.ones((), bool)
+        if cross is not None:
+            present = (scales > 0) & ~aliased
+            aliased |= present & (lengths == 0) & find_rank
+            definite = ((lengths > 0) | ~present | aliased).all()
+            scales = jnp.where(present & (lengths > 0), lax.rsqrt(lengths), scales) * ~aliased
+            shares = scales[:, None] ** 2 * cross * active[None]
+            gram, old = gram - cross.T @ shares, old - shares
+
+        gram, lengths = jnp.where(active[:, None] & active[None], gram, 0), jnp.abs(lengths)
         negligible = find_rank * jnp.maximum(
-            RANK_TOLERANCE**2 * lengths * jnp.diagonal(old) ** 2,
+            RANK_TOLERANCE**2 * self._of_own(lengths * self.diagonal**2),
             _CANCELLATION**2 * (lengths @ old**2),
         )
         change, pivots = _orthogonalize(gram, jnp.maximum(negligible, 100 * _GRAM_ERROR * sizes))
@@ -90,19 +163,37 @@ class Basis(NamedTuple):
         terms = sizes @ change**2
         resolved = pivots > jnp.maximum(negligible, 100 * _GRAM_ERROR * terms)
         dropped = find_rank & (jnp.maximum(pivots, 0) + _GRAM_ERROR * terms <= negligible)
-        aliased = self.aliased | dropped
+        gone = ~active | dropped
+        aliased = gone if self.own is None else aliased.at[self.own].set(gone)
         pivots = jnp.where(resolved, pivots, 1)
         vectors = old @ (change * lax.rsqrt(pivots)[None])
 
         # A column may have served as a pivot before a more accurate round found it aliased.
-        stale = aliased[:, None] & ~aliased[None] & (vectors != 0)
-        settled = (resolved | aliased).all() & ~stale.any()
+        stale = aliased[:, None] & ~gone[None] & (vectors != 0)
+        settled = (resolved | gone).all() & ~stale.any() & definite
 
         def worst(values: Array) -> Array:
-            return jnp.where(settled, jnp.where(aliased, 1, values).max(), jnp.inf)
+            return jnp.where(settled, jnp.where(gone, 1, values).max(), jnp.inf)
 
-        basis = Basis(jnp.where(stale, 0, vectors), aliased, lengths, worst(lengths @ vectors**2))
+        condition = worst(lengths @ vectors**2)
+        basis = Basis(jnp.where(stale, 0, vectors), aliased, lengths, condition, self.own, scales)
         return basis, worst(terms / pivots)
+
+    def _of_own(self, values: Tensor) -> Tensor:
+        return values if self.own is None else values[self.own]
+
+    def _place(self, values: Tensor) -> Tensor:
+        """Spread a row for each of the `own` columns among zeros."""
+        xp = values.__array_namespace__()
+        slots = xp.searchsorted(self.own, xp.arange(len(self.scales))).clip(max=len(self.own) - 1)
+        return _by_row(self.own[slots] == xp.arange(len(self.scales)), values[slots])
+
+    def _scaled(self, values: Tensor) -> Tensor:
+        return _by_row(self.scales, values)
+
+
+def _by_row(factors: Tensor, values: Tensor) -> Tensor:
+    return factors.reshape(-1, *[1] * (values.ndim - 1)) * values
 
 
 def _orthogonalize(gram: Array, floors: Array) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 from typing import final
 
+import jax
 from jax import Array, lax
 
 from jaxglm.pytree import PyTree, Tensor
@@ -19,20 +20,24 @@ class Design(PyTree):
         raise NotImplementedError
 
     def gram(self, weights: Array) -> Array:
-        """Return X' diag(weights) X."""
+        """Return X' diag(weights) X, without the columns of any absorbed factor."""
         raise NotImplementedError
 
+    def squares(self, weights: Array) -> Array:
+        """Return the diagonal of X' diag(weights) X."""
+        return weights @ self.dense() ** 2
+
     def dense(self) -> Array:
-        """Return the rows as a matrix."""
+        """Return the rows as a matrix, if that is how they are stored."""
         raise NotImplementedError
 
     def numeric(self) -> Array:
         """Return the columns that do not come from a factor."""
         return self.dense()
 
-    def norms(self, vectors: Array) -> Array:
-        """Return each row's x' T T' x, where T is `vectors`."""
-        return (self.times(vectors) ** 2).sum(axis=1)
+    def shared(self) -> list[Array]:
+        """Return the arrays that may be a caller's, and so may have been overwritten."""
+        return jax.tree.leaves(self)
 
 
 @final

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxglm.core import influence
+from jaxglm.core.basis import Basis
 from jaxglm.core.observations import Observations
 from jaxglm.families import Family
 
@@ -14,17 +15,17 @@ from jaxglm.families import Family
 class Penalty(NamedTuple):
     """The term ``sum(h * log |d mu / d eta|) / 2`` in the objective, with the leverages h fixed.
 
-    They are those of an earlier fit, given by its `coef` and kept basis `vectors`, or else all
+    They are those of an earlier fit, given by its `coef` and `basis`, or else all
     `uniform`. A fit that reproduces its own leverages solves Firth's equations.
     """
 
     coef: Any
-    vectors: Any
+    basis: Basis
     uniform: Any
 
     def leverages(self, block: Observations, positions: Array, family: Family) -> Array:
         eta = block.linear_predictor(self.coef)
-        earlier = influence.leverage(block, positions, family, eta, self.vectors)
+        earlier = influence.leverage(block, positions, family, eta, self.basis)
         return jnp.where(self.uniform > 0, self.uniform, earlier) * block.copies(positions)
 
 

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxglm.core import influence
+from jaxglm.core.basis import Basis
 from jaxglm.core.observations import Observations
 from jaxglm.families import Family
 from jaxglm.pytree import Tensor
@@ -24,7 +25,7 @@ class Point(NamedTuple):
 
     family: Family
     coef: Tensor
-    vectors: Tensor
+    basis: Basis
     dispersion: Tensor
 
 
@@ -34,7 +35,7 @@ class _Rows:
     def __init__(self, block: Observations, positions: Array, point: Point) -> None:
         family, used = point.family, block.total_weights(positions) > 0
         eta = block.linear_predictor(point.coef)
-        self.leverage = influence.leverage(block, positions, family, eta, point.vectors)
+        self.leverage = influence.leverage(block, positions, family, eta, point.basis)
         self.copies = jnp.where(used, block.copies(positions), 0)
         self.weights = jnp.where(used, block.prior_weights(positions), 1)
         self.eta = jnp.where(used, eta, family.link(family.means.chart(jnp.zeros(())).value))

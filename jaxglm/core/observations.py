@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -44,15 +43,15 @@ class Observations(NamedTuple):
 
 
 def fingerprint(block: Observations, positions: Array) -> Array:
-    """Hash each of the arrays, and the order of its values.
+    """Hash each array that a caller passed, and the order of its values.
 
     The vectors' hashes do not depend on how the rows are cut into blocks, but X's does.
     """
     vectors = (
         0 if v is None else jnp.where(positions >= 0, _mix(v, positions), 0).sum()
-        for v in block[1:]
+        for v in block[1:-1]
     )
-    stored = [lax.optimization_barrier(leaf).ravel() for leaf in jax.tree.leaves(block.X)]
+    stored = [lax.optimization_barrier(leaf).ravel() for leaf in block.X.shared()]
     matrix = sum(
         _mix(values, positions[0] * values.size + jnp.arange(values.size)).sum()
         for values in stored

@@ -58,6 +58,8 @@ class Options(NamedTuple):
         Coefficients to head for once the rank is known, or NaN.
     wary
         Whether to stop at the first sign of separation.
+    excluded, own
+        Columns to leave out, and the design's columns that are not absorbed. See `Basis.identity`.
     alpha
         Where 1 / theta starts, if the family leaves it unknown.
     """
@@ -67,6 +69,8 @@ class Options(NamedTuple):
     wary: Any = True
     penalty: Penalty | None = None
     alpha: Any = None
+    excluded: Any = False
+    own: Any = None
 
 
 class State(NamedTuple):
@@ -158,7 +162,7 @@ def begin(family: Family, surveyed: Array, options: Options) -> State:
         coef=jnp.zeros(width),
         shift=jnp.ones(()),
         anchor=family.link(jnp.where(means.contains(mean), mean, substitute)),
-        basis=Basis.identity(width),
+        basis=Basis.identity(options.excluded, options.own),
         barrier=Barrier.down(),
         expected=no,
         closing=no,
@@ -242,8 +246,8 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
         promise=jnp.zeros(()),
     )
 
-    whitened = totals.score @ basis.kept
-    direction, decrement = basis.kept @ whitened, whitened @ whitened
+    whitened = basis.whiten(totals.score)
+    direction, decrement = basis.unwhiten(whitened), whitened @ whitened
     to_start = ~state.ranked & ~jnp.isnan(state.options.start).any()
     direction = jnp.where(to_start, jnp.where(basis.aliased, 0, state.options.start), direction)
     dispersion = _dispersion(family, totals)
@@ -258,7 +262,7 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
         return small & fitting & ~state.barrier.shrinking
 
     judged = fitting & ~within(_CLOSE_AFTER, decrement) & ~staged
-    diagonal = jnp.diagonal(basis.vectors)
+    diagonal = basis.diagonal
     onward = here._replace(
         basis=basis,
         barrier=barrier,

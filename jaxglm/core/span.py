@@ -1,18 +1,18 @@
 """Whether a row is a combination of the rows from which a basis was made."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxglm.core.basis import RANK_TOLERANCE, Basis
-from jaxglm.core.design import Design
 
 _PROBES = 4
 
 
-def mixtures(vectors: Any) -> Any:
-    """Return a few generic combinations of the columns. A row null on these is null on all."""
-    return vectors @ np.random.default_rng(0).standard_normal((vectors.shape[1], _PROBES))
+def generic(count: int) -> np.ndarray:
+    """Return weights for a few mixtures of vectors. A row that is null on these is null on all."""
+    return np.random.default_rng(0).standard_normal((count, _PROBES))
 
 
 class Span(NamedTuple):
@@ -22,11 +22,11 @@ class Span(NamedTuple):
     slack: Any
 
     @classmethod
-    def of(cls, basis: Basis, among: Any = True) -> "Span":
-        """Use the null vectors of the aliased columns that are `among` those marked."""
-        terms = abs(basis.lengths) ** 0.5 @ abs(basis.vectors)
-        null = basis.vectors * ((basis.aliased & among) / (terms + 1e-150))[None]
-        return cls(mixtures(null), RANK_TOLERANCE * mixtures(basis.kept))
+    def of(cls, basis: Basis, null: np.ndarray) -> "Span":
+        terms = abs(basis.lengths) ** 0.5 @ abs(null)
+        slack = RANK_TOLERANCE * basis.unwhiten(generic(len(null)))
+        return cls(null / (terms + 1e-150) @ generic(null.shape[1]), slack)
 
-    def excludes(self, X: Design) -> Any:
-        return abs(X.times(self.null)).sum(axis=1) > abs(X.times(self.slack)).sum(axis=1)
+    def excludes(self, times: Callable[[Any], Any]) -> Any:
+        """Take the function that multiplies some rows by a matrix."""
+        return abs(times(self.null)).sum(axis=1) > abs(times(self.slack)).sum(axis=1)

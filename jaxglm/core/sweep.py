@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxglm.core.coded import Coded, Columns
 from jaxglm.core.design import Dense, Design, Transposed
 from jaxglm.pytree import PyTree, static
 
@@ -60,6 +61,22 @@ class ColumnMajor(Window):
 
     def take(self, row: Array, size: int) -> Design:
         return Transposed(lax.dynamic_slice_in_dim(self.columns, row, size, axis=1))
+
+
+@final
+class CodedWindow(Window):
+    """The parts of a `Coded` design."""
+
+    dense_part: Window
+    codes: tuple[Window, ...]
+    values: tuple[Window | None, ...]
+    columns: Columns
+
+    def take(self, row: Array, size: int) -> Design:
+        parts = (self.dense_part, self.codes, self.values)
+        is_window = lambda node: isinstance(node, Window)  # noqa: E731
+        dense, codes, values = jax.tree.map(lambda w: w.take(row, size), parts, is_leaf=is_window)
+        return Coded(dense, codes, values, self.columns)
 
 
 @final

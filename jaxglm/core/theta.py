@@ -93,7 +93,7 @@ class Theta(NamedTuple):
 
     def follow(self, slopes: Slopes, basis: Basis, whitened: Array) -> tuple["Theta", Array]:
         """Take a step. Also return its decrement, which is infinite for a leap."""
-        alpha, cross = self.alpha, slopes.cross @ basis.kept
+        alpha, cross = self.alpha, basis.whiten(slopes.cross)
         slope, bend = slopes.score + cross @ whitened, slopes.information - cross @ cross
         radius = self.radius / jnp.where(slope * self.step < -1e-3, 2, 1)
 
@@ -107,7 +107,7 @@ class Theta(NamedTuple):
             alpha * factor,
         )
         step, free = new - alpha, (new > 0) & (bend > 0)
-        vector = jnp.where(free, jnp.append(basis.kept @ cross, 1) / jnp.sqrt(bend), 0)
+        vector = jnp.where(free, jnp.append(basis.unwhiten(cross), 1) / jnp.sqrt(bend), 0)
         # A step within a small part of a standard error is no leap, even from zero.
         leap = (jnp.abs(step) > _LEAP * alpha) & ~(free & (slope * step < 1e-6))
         decrement = jnp.where(leap, jnp.inf, jnp.where(new > 0, slope**2 / jnp.abs(bend), 0))

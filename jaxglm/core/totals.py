@@ -186,7 +186,7 @@ def measure(
         gram_wanted, lambda: basis.measure(block.X, curvature), lambda: nothing
     )
     gain, moving = lax.cond(trial.step.any(), judge, lambda: (zero, zero))
-    closed = lax.cond(trial.closing, close, lambda: (zero, jnp.zeros(len(block), jnp.uint64)))
+    closed = lax.cond(trial.closing, close, lambda: (zero, jnp.zeros(len(block) - 1, jnp.uint64)))
     total_score, scalars = block.X.transpose_times(pull), jnp.stack(sums).sum(axis=1)
     return Totals(total_score, gram, lengths, scalars, gain, moving, closed[0], closed[1], slopes)
 

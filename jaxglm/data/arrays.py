@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from jaxglm.core.observations import Observations
-from jaxglm.errors import InputError
+from jaxglm.data.coded import CodedMatrix
+from jaxglm.errors import BadValue, InputError
 from jaxglm.families import Family
 
 MAX_COLUMNS = 10_000
@@ -17,11 +18,8 @@ def observations(
     X: Any, y: Any, family: Family, weights: Any, frequencies: Any, offset: Any, exposure: Any
 ) -> Observations:
     """Check everything but X's values, which the first sweep checks at no cost."""
-    X = as_numbers(X, "X")
-    X = X[:, None] if X.ndim == 1 else X
-    if X.ndim != 2:
-        raise InputError(f"X must be a matrix with a row per observation, but has shape {X.shape}.")
-    if X.size == 0:
+    X = X if isinstance(X, CodedMatrix) else as_matrix(X)
+    if 0 in X.shape:
         missing = "rows" if len(X) == 0 else "columns"
         raise InputError(f"X has no {missing}: its shape is {X.shape}. Pass at least one.")
     if X.shape[1] > MAX_COLUMNS:
@@ -54,10 +52,15 @@ def observations(
     if not np.any(used):
         raise InputError("Every row has zero weight or frequency. Give some rows a positive one.")
     check_responses(y, family, used)
-    if exposure is not None:
-        logs = _log_exposure(exposure, family)
-        offset = logs if offset is None else offset + logs
-    return Observations(X, y, weights, frequencies, offset)
+    return Observations(X, y, weights, frequencies, total_offset(offset, exposure, family))
+
+
+def as_matrix(values: Any) -> np.ndarray:
+    X = as_numbers(values, "X")
+    X = X[:, None] if X.ndim == 1 else X
+    if X.ndim != 2:
+        raise InputError(f"X must be a matrix with a row per observation, but has shape {X.shape}.")
+    return X
 
 
 def used_rows(data: Observations) -> np.ndarray:
@@ -96,7 +99,7 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     return array.view()
 
 
-def as_column(values: Any, name: str, length: int) -> Any:
+def as_column(values: Any, name: str, length: int, *, finite: bool = True) -> Any:
     if values is None:
         return None
     array = as_numbers(values, name)
@@ -110,7 +113,8 @@ def as_column(values: Any, name: str, length: int) -> Any:
             f"{array.shape}.{remedy * pairs}"
         )
     array = array.reshape(length)
-    check_finite(array, name)
+    if finite:
+        check_finite(array, name)
     return array
 
 
@@ -150,14 +154,16 @@ def check_responses(y: np.ndarray, family: Family, used: Any = True) -> None:
     refuse(wrong & used, y, "y", f"{family.name} responses {rule}", remedy)
 
 
-def _log_exposure(exposure: np.ndarray, family: Family) -> np.ndarray:
+def total_offset(offset: Any, exposure: Any, family: Family) -> Any:
+    if exposure is None:
+        return offset
     if family.link.name not in ("log", "cloglog"):
         raise InputError(
             f"exposure multiplies a rate, which needs the log or cloglog link, not the "
             f"{family.link.name} link. Pass offset= on the scale of the link instead."
         )
     refuse(exposure <= 0, exposure, "exposure", "Exposures must be positive")
-    return np.log(exposure, dtype=float)
+    return np.log(exposure, dtype=float) + (0 if offset is None else offset)
 
 
 def refuse(
@@ -171,7 +177,7 @@ def refuse(
     if wrong.any():
         index = np.unravel_index(np.argmax(wrong), wrong.shape)
         value = "NaN" if np.isnan(values[index]) else f"{float(values[index]):.16g}"
-        place = ", column ".join(map(str, index))
         count = int(np.count_nonzero(wrong))
         others = f" (the first of {count:,})" * (count > 1)
-        raise InputError(f"{rule}, but {name} is {value} in row {place}{others}. {remedy}")
+        place = "".join(f", column {column}" for column in index[1:]) + others
+        raise BadValue(rule, name, value, int(index[0]), f"{place}. {remedy}")

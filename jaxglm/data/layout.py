@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxglm.core.sweep import ColumnMajor, RowMajor, Slab, Window
+from jaxglm.core.sweep import CodedWindow, ColumnMajor, RowMajor, Slab, Window
+from jaxglm.data.coded import CodedMatrix
 
 # A sweep is limited by memory bandwidth well before it runs out of cores.
 WORKERS = min(os.cpu_count() or 1, 8)
@@ -40,7 +41,13 @@ class Layout(NamedTuple):
     block_size: int
 
     @classmethod
-    def of(cls, matrix: np.ndarray) -> "Layout":
+    def of(cls, matrix: np.ndarray | CodedMatrix) -> "Layout":
+        if isinstance(matrix, CodedMatrix):
+            # Each block adds a whole matrix to the information, so it must have many rows.
+            width, own = matrix.shape[1], matrix.columns.own
+            entries = width * (width if own is None else len(own))
+            block_size = min(max(2 ** round(math.log2(entries / 8)), 2048), 2**15)
+            return cls(False, False, width, 2**17, block_size)
         count, width = len(matrix), math.prod(matrix.shape[1:])
         padded = next((size for size in (8, 16) if size >= width), _round_up(width, 32))
         if count <= _SMALL_CAPACITIES[padded <= 32]:
@@ -74,7 +81,12 @@ class Layout(NamedTuple):
         )
         return Slab(windows, span.start, span.stop - span.start, self.capacity, self.block_size)
 
-    def _window(self, array: np.ndarray, span: slice) -> Window:
+    def _window(self, array: np.ndarray | CodedMatrix, span: slice) -> Window:
+        if isinstance(array, CodedMatrix):
+            codes = tuple(RowMajor(self._copy(c, span, (), np.int32), 0, ()) for c in array.codes)
+            values = tuple(None if v is None else self._window(v, span) for v in array.values)
+            dense = self._replace(width=array.numeric.shape[1])._window(array.numeric, span)
+            return CodedWindow(dense, codes, values, array.columns)
         shape = (self.width,) * (array.ndim - 1)
         width, filled = math.prod(shape), _round_up(span.stop - span.start, self.block_size)
         if shape and self.by_columns:
@@ -90,9 +102,16 @@ class Layout(NamedTuple):
             begin -= (array.ctypes.data // 8 + begin) % _ALIGNMENT
             if begin >= 0 and first + filled * width <= begin + size:
                 return RowMajor(array.reshape(-1)[begin : begin + size], first - begin, shape)
-        values = _aligned(size)
+        return RowMajor(self._copy(array, span, shape, float), 0, shape)
+
+    def _copy(
+        self, array: np.ndarray, span: slice, shape: tuple[int, ...], dtype: Any
+    ) -> np.ndarray:
+        width, filled = math.prod(shape), _round_up(span.stop - span.start, self.block_size)
+        size = self.capacity * width + 2 * _ALIGNMENT
+        values = _aligned(size).view(dtype)[:size]
         _fill(values[: filled * width].reshape(filled, *shape), array[span])
-        return RowMajor(values, 0, shape)
+        return values
 
 
 def _shareable(array: np.ndarray) -> bool:

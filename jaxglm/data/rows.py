@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxglm.core.sweep import COMPILER_OPTIONS, Slab
+from jaxglm.data.coded import CodedMatrix
 from jaxglm.data.layout import WORKERS, Layout
 
 T = TypeVar("T")
@@ -84,6 +85,11 @@ class Rows(Source):
         self.arrays, self.layout = arrays, Layout.of(arrays[0])
         self.spans = self.layout.spans(len(arrays[0]))
 
+    @property
+    def own(self) -> np.ndarray | None:
+        """The columns that are not absorbed, if any are."""
+        return self.arrays[0].columns.own if isinstance(self.arrays[0], CodedMatrix) else None
+
     def slab(self, span: slice) -> Slab:
         return self.layout.slab(self.arrays, span)
 
@@ -92,13 +98,17 @@ class Rows(Source):
 
         They are spread evenly but not periodically, so as to miss no pattern.
         """
-        size = max(size, 50 * self.layout.width)
-        runs = (size - size % self.layout.block_size) // _RUN
+        size = max(size, 50 * min(self.layout.width, 1000))
+        size = max(size - size % self.layout.block_size, self.layout.block_size)
+        runs = size // _RUN
         if self.layout.small or size > self.count // 4:
             return None
         jitter = np.random.default_rng(0).integers(self.count // runs - _RUN + 1, size=runs)
         starts = np.arange(runs) * self.count // runs + jitter
-        return (starts[:, None] + np.arange(_RUN)).ravel()
+        positions = (starts[:, None] + np.arange(_RUN)).ravel()
+        if isinstance(X := self.arrays[0], CodedMatrix):
+            return np.union1d(positions, X.rare_rows(size / self.count))
+        return positions
 
     def take(self, positions: np.ndarray) -> Any:
         return jax.tree.map(lambda array: _take(array, positions), self.arrays)
@@ -108,12 +118,12 @@ class Rows(Source):
 class Sample(Source):
     """A copy of some rows. It has the layout of the whole, and so runs the same compiled code."""
 
-    def __init__(self, rows: Rows, positions: np.ndarray) -> None:
+    def __init__(self, rows: Rows, positions: np.ndarray, edit: Callable[[Any], Any]) -> None:
         self.layout, self.spans = rows.layout, rows.layout.spans(len(positions), margin=0)
         self._slabs: dict[int, Slab] = {}
 
         def gather(span: slice) -> None:
-            arrays = rows.take(positions[span])
+            arrays = edit(rows.take(positions[span]))
             self._slabs[span.start] = self.layout.slab(arrays, slice(0, span.stop - span.start))
 
         self.sum(gather)
@@ -149,8 +159,10 @@ def _add(terms: Iterable[T]) -> T:
         return functools.reduce(lambda a, b: jax.tree.map(np.add, a, b), terms)
 
 
-def _take(array: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def _take(array: Any, positions: np.ndarray) -> Any:
     """Index rows. `np.take` is faster, but would first copy an array that is not contiguous."""
+    if isinstance(array, CodedMatrix):
+        return array[positions]
     if array.flags.c_contiguous:
         return array.take(positions, axis=0)
     return array.T.take(positions, axis=-1).T if array.flags.f_contiguous else array[positions]

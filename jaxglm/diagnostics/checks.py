@@ -64,8 +64,11 @@ def _mean(fit: Any, point: Point, scale: float) -> dict[str, Finding]:
     total, centre = total[0], first / total
     spread = np.sqrt(np.maximum(second / total - centre**2, 1e-14 * centre**2 + 1e-300))
     sums = fit.total(moments.bend, point, centre, spread)
-    cross = point.vectors.T @ sums.cross
-    score, gram = sums.score - sums.own_score @ point.vectors @ cross, sums.gram - cross.T @ cross
+    cross = point.basis.whiten(sums.cross)
+    score, gram = (
+        sums.score - point.basis.whiten(sums.own_score) @ cross,
+        sums.gram - cross.T @ cross,
+    )
 
     def add(columns: Any) -> _Added:
         sizes, axes = np.linalg.eigh(gram[columns][:, columns])
@@ -123,8 +126,7 @@ def _variance(sums: Excess, absorbed: list[int]) -> Finding:
 
 
 def _dispersion(fit: Any, sums: Excess) -> Finding:
-    pearson = fit.frequencies[fit.used] @ fit.residuals("pearson")[fit.used] ** 2 / fit.df_resid
-    return _normal(pearson, sums.score[0], sums.expected[0, 0])
+    return _normal(fit.pearson_dispersion, sums.score[0], sums.expected[0, 0])
 
 
 def _zeros(sums: Zeros, excess: Excess, point: Point, absorbed: list[int]) -> Finding:
@@ -132,7 +134,7 @@ def _zeros(sums: Zeros, excess: Excess, point: Point, absorbed: list[int]) -> Fi
     square = np.ix_(absorbed, absorbed)
     shares = np.linalg.solve(excess.slope[square], sums.slope[absorbed])
     surplus = sums.observed - sums.expected + sums.bias - shares @ excess.score[absorbed]
-    variance = sums.variance - ((sums.with_coef @ point.vectors) ** 2).sum() / point.dispersion
+    variance = sums.variance - (point.basis.whiten(sums.with_coef) ** 2).sum() / point.dispersion
     variance += shares @ (excess.expected[square] @ shares - 2 * sums.with_excess[absorbed])
     # Where almost no zeros are expected, a tiny variance must not magnify rounding and bias.
     effect = (sums.observed + 0.5) / (sums.expected + 0.5)

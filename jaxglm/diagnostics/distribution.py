@@ -74,6 +74,14 @@ class Distribution:
         """Return P(Y > y)."""
         return np.exp(self.log_sf(y))
 
+    def quantile(self, q: ArrayLike) -> np.ndarray:
+        """Return the least y for which P(Y <= y) >= q."""
+        q = arrays.as_numbers(q, "q")
+        arrays.refuse(
+            np.ravel((q <= 0) | (q >= 1)), np.ravel(q), "q", "It must lie between 0 and 1"
+        )
+        return self._apply(self._law.quantile, q)
+
     def normal_scores(self, y: ArrayLike, *, seed: int = 0) -> np.ndarray:
         """Return the normal quantiles of P(Y < y) + U P(Y = y), with U uniform."""
         rng = _generator(seed, b"scores")

@@ -44,7 +44,7 @@ class Fitted:
     def __init__(
         self,
         family: Family,
-        rows: Rows,
+        rows: Rows | None,
         solution: Solution,
         names: tuple[str, ...],
         *,
@@ -52,11 +52,23 @@ class Fitted:
         estimated: str | None = None,
     ) -> None:
         self.family, self.names, self.estimated = family, names, estimated
-        self._rows, self._solution = rows, solution
+        self._source, self._solution = rows, solution
         self.n_obs, self.rank = int(solution.n_obs), rank
         self.deviance, self.df_resid = float(solution.deviance), self.n_obs - rank
         pearson = float(solution.pearson) / self.df_resid if self.df_resid else np.nan
         self.dispersion = 1.0 if family.fixed_dispersion else pearson
+
+    @property
+    def _rows(self) -> Rows:
+        if self._source is None:
+            raise InputError("A loaded model has no data. For this, fit it again, or use diagnose.")
+        return self._source
+
+    @property
+    def pearson_dispersion(self) -> float:
+        """Pearson's statistic over `df_resid`, even if the family's dispersion is fixed."""
+        squares = self.residuals("pearson")[self.used] ** 2
+        return float(self.frequencies[self.used] @ squares) / (self.df_resid or np.nan)
 
     @property
     def rows(self) -> np.ndarray:
@@ -101,7 +113,7 @@ class Fitted:
     def covariate(self, name: str) -> np.ndarray:
         """Return the column of X with this name."""
         index = choose(name, {name: j for j, name in enumerate(self.names)}, "column")
-        return self._combine(np.eye(1, len(self.names), index)[0])
+        return self.combine(np.eye(1, len(self.names), index)[0])
 
     def residuals(
         self, kind: str = "deviance", *, standardized: bool = False, seed: int = 0
@@ -192,6 +204,16 @@ class Fitted:
             self.family, mu, dispersion=self.ml_dispersion, weights=self.weights[rows]
         )
 
+    def scores(self) -> np.ndarray:
+        """Return the slope in eta of each row's log quasi-likelihood, counting all its copies."""
+        return np.multiply(
+            self._from_eta("score"), self.frequencies, out=np.zeros(len(self.y)), where=self.used
+        )
+
+    def verify(self) -> None:
+        """Raise an error if the fit's arrays have been overwritten."""
+        self._verify(self._rows.total(fingerprint))
+
     def total(self, kernel: Callable[..., Any], point: Point, *arguments: Any) -> Any:
         """Sum ``kernel(block, positions, point, *arguments)`` over the rows, if they are intact."""
         hashes, sums = self._rows.total(_checked(kernel), point, *arguments)
@@ -201,10 +223,8 @@ class Fitted:
     @functools.cached_property
     def point(self) -> Point:
         """The fit, as row kernels take it."""
-        pad, basis = self._rows.padded, self._solution.basis
-        return Point(
-            self.family, pad(self._solution.coef), pad(pad(basis.kept.T).T), self.dispersion
-        )
+        coef, basis = self._rows.padded(self._solution.coef), self._solution.basis
+        return Point(self.family, coef, basis.resized(len(coef)), self.dispersion)
 
     @functools.cached_property
     def _likelihood(self) -> Likelihood | None:
@@ -245,9 +265,9 @@ class Fitted:
                 (deviance**2 + (1 - room) * pearson**2 / room) / scale
             )
 
-    def _combine(self, coef: np.ndarray) -> np.ndarray:
+    def combine(self, coef: np.ndarray) -> np.ndarray:
         """Return X @ coef."""
-        return self._map(_product, self._rows.empty(), self._rows.padded(coef))
+        return self._map(_product, self._rows.empty(), self._rows.padded(np.asarray(coef)))
 
     def _map(self, kernel: Callable[..., Any], out: Any, *arguments: Any) -> Any:
         self._verify(self._rows.fill(out, _checked(kernel), self.point, *arguments))
@@ -260,7 +280,7 @@ class Fitted:
 
     def _verify(self, hashes: Array, ignore: str = "") -> None:
         then = self._solution.fingerprint
-        for name, old, new in zip(Observations._fields, then, hashes, strict=True):
+        for name, old, new in zip(Observations._fields[:-1], then, hashes, strict=True):
             if old != new and name != ignore:
                 raise InputError(
                     f"{name} has been overwritten since the fit, which shares large arrays instead "
@@ -287,7 +307,7 @@ def _eta(block: Observations, positions: Array, point: Point) -> Array:
 
 def _eta_and_leverage(block: Observations, positions: Array, point: Point) -> tuple[Array, Array]:
     eta = block.linear_predictor(point.coef)
-    return eta, influence.leverage(block, positions, point.family, eta, point.vectors)
+    return eta, influence.leverage(block, positions, point.family, eta, point.basis)
 
 
 def _product(block: Observations, positions: Array, point: Point, coef: Array) -> Array:
@@ -315,6 +335,7 @@ def _pointwise(quantity: str) -> Callable[..., Any]:
             "response_variance": jnp.where(
                 weights > 0, family.variance(mean).value / weights, jnp.inf
             ),
+            "score": jnp.where(weights > 0, weights * family.score(block.y, eta), 0),
             "mu": mean.value,
         }
         return None, values[quantity]

@@ -95,6 +95,14 @@ def link_scale(family: Family, mu: np.ndarray) -> np.ndarray:
     return _evaluate(_link, family, _Points(mu))
 
 
+def inverse_link(family: Family, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return mu and its slope."""
+    out = np.empty(len(eta)), np.empty(len(eta))
+    if len(eta):
+        Rows(_Points(eta)).fill(out, _inverse_link, family)
+    return out
+
+
 class _Points(NamedTuple):
     mu: Any
     y: Any = None
@@ -125,6 +133,11 @@ def _scale(block: _Points, positions: Array, family: Family) -> tuple[None, Arra
 
 def _variance(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:
     return None, family.variance(family.variance.domain.mean(block.mu)).value + 0 * block.mu
+
+
+def _inverse_link(block: _Points, positions: Array, family: Family) -> tuple[None, Any]:
+    mean = family.mean(block.mu)
+    return None, (mean.value, mean.slope.value + 0 * block.mu)
 
 
 def _link(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:

@@ -33,6 +33,24 @@ class Law:
     def draw(self, rng: np.random.Generator, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
+    def quantile(self, q: np.ndarray, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
+        """Return the least y with P(Y <= y) >= q. This is for a positive y, or an atom at zero."""
+
+        def surplus(log_y: np.ndarray, q: np.ndarray, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
+            return self.tails(np.exp(log_y), mu, w)[0] - q
+
+        from scipy.optimize import elementwise
+
+        result, rows = np.zeros(len(q)), self.tails(mu * 1e-200, mu, w)[0] < q
+        centre, arguments = np.log(mu[rows]), (q[rows], mu[rows], w[rows])
+        bracket = elementwise.bracket_root(
+            surplus, centre - 1, centre + 1, xmin=centre - 461, args=arguments
+        ).bracket
+        result[rows] = np.exp(
+            elementwise.find_root(surplus, bracket, args=arguments, tolerances={"xatol": 1e-11}).x
+        )
+        return result
+
     def peak_sum(
         self, y: np.ndarray, w: np.ndarray, copies: np.ndarray
     ) -> Callable[[float], float]:
@@ -51,6 +69,9 @@ class Normal(Law):
 
     def draw(self, rng: np.random.Generator, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
         return rng.normal(mu, w**-0.5)
+
+    def quantile(self, q: np.ndarray, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
+        return mu + scipy.special.ndtri(q) / np.sqrt(w)
 
 
 class Counts(Law):
@@ -71,6 +92,9 @@ class Poisson(Counts):
     def draw(self, rng: np.random.Generator, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
         return rng.poisson(w * mu) / w
 
+    def quantile(self, q: np.ndarray, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
+        return scipy.stats.poisson.ppf(q, w * mu) / w
+
 
 @final
 class Binomial(Counts):
@@ -87,6 +111,9 @@ class Binomial(Counts):
 
     def draw(self, rng: np.random.Generator, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
         return rng.binomial(np.rint(w).astype(int), mu) / np.rint(w)
+
+    def quantile(self, q: np.ndarray, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
+        return scipy.stats.binom.ppf(q, np.rint(w), mu) / np.rint(w)
 
 
 @final
@@ -105,6 +132,9 @@ class NegativeBinomial(Counts):
 
     def draw(self, rng: np.random.Generator, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
         return rng.poisson(rng.gamma(w * self.theta, mu / self.theta)) / w
+
+    def quantile(self, q: np.ndarray, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
+        return scipy.stats.nbinom.ppf(q, w * self.theta, self.theta / (self.theta + mu)) / w
 
 
 def poisson_peak(k: np.ndarray) -> np.ndarray:

@@ -51,6 +51,9 @@ class Gamma(PowerLaw):
     def draw(self, rng: np.random.Generator, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
         return rng.gamma(w, mu / w)
 
+    def quantile(self, q: np.ndarray, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
+        return scipy.special.gammaincinv(w, q) * mu / w
+
 
 @final
 class InverseGaussian(PowerLaw):

@@ -48,6 +48,10 @@ class Family(PyTree):
         """Return the family with its unknown parameter set."""
         return self.replace(variance=self.variance.replace(**{str(self.unknown): value}))
 
+    def without(self, name: str) -> Self:
+        """Return the family with a parameter unknown again."""
+        return self.replace(variance=self.variance.replace(**{name: None}))
+
     @property
     def allows_ends(self) -> bool:
         """Whether a response may equal a finite end of the variance's domain."""

@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 from jax import Array
 
-from jaxglm.core.span import mixtures
+from jaxglm.core.span import generic
 from jaxglm.data.rows import Rows
 from jaxglm.errors import ConvergenceError
 
@@ -31,7 +31,7 @@ class Cone(NamedTuple):
     axes: np.ndarray
     faces: np.ndarray
 
-    def sign_of(self, X: np.ndarray, interior: np.ndarray) -> np.ndarray:
+    def sign_of(self, X: Any, interior: np.ndarray) -> np.ndarray:
         """Return the sign that x'd has throughout the interior, or NaN if the faces allow both."""
         points, inverse = np.unique(_unit(X @ self.axes), axis=0, return_inverse=True)
         signs = np.sign(points @ interior)
@@ -48,38 +48,42 @@ class Search:
     """A cone known through a growing working set of the rows."""
 
     def __init__(self, rows: Rows, axes: np.ndarray) -> None:
-        self._rows, self._axes = rows, axes
+        self._rows, self.axes = rows, axes
         self._working = np.empty(0, dtype=int)
         self._batch = max(20 * axes.shape[1], 1000)
 
     @property
     def cone(self) -> Cone:
-        return Cone(self._axes, np.unique(self._faces(self._working), axis=0))
+        return Cone(self.axes, np.unique(self._faces(self._working), axis=0))
 
     def find_interior(self) -> tuple[np.ndarray, np.ndarray]:
         """Return a c that moves every row with its sign, or else some rows that no c can move."""
-        direction, tied = np.zeros(self._axes.shape[1]), np.empty(0, dtype=int)
+        direction, tied = np.zeros(self.axes.shape[1]), np.empty(0, dtype=int)
         while not tied.size and self._add_rows_below(direction, _TIE):
             faces, inverse = np.unique(self._faces(self._working), axis=0, return_inverse=True)
             direction, moves = _move_most(faces)
             tied = self._working[~moves[inverse]]
         return direction, tied
 
-    def settle(self, X: np.ndarray, interior: np.ndarray) -> None:
-        """Add rows until the cone leaves the sign of each x'd open only if all the rows do."""
-        for point in _unit(X @ self._axes):
+    def settle(self, points: np.ndarray, interior: np.ndarray) -> None:
+        """Add rows until the cone leaves the sign of each point'c open only if all the rows do."""
+        cone = self.cone
+        for point in _unit(points):
             point *= 1 if point @ interior >= 0 else -1
-            while (against := self.cone.refute(point)) is not None:
-                if not self._add_rows_below(against, -_TIE):
-                    break
+            while (against := cone.refute(point)) is not None and self._add_rows_below(
+                against, -_TIE
+            ):
+                cone = self.cone
 
     def _faces(self, positions: np.ndarray) -> np.ndarray:
         X, signs = self._rows.arrays
-        return _unit(X[positions] @ self._axes * signs[positions, None]) + 0.0  # Not -0.0.
+        return _unit(X[positions] @ self.axes * signs[positions, None]) + 0.0  # Not -0.0.
 
     def _add_rows_below(self, direction: np.ndarray, least: float) -> bool:
         """Of the rows that a direction moves too little, add the worst and a spread of others."""
-        vectors = np.column_stack([self._axes @ _unit(direction), mixtures(self._axes)])
+        vectors = np.column_stack(
+            [self.axes @ _unit(direction), self.axes @ generic(len(direction))]
+        )
         margins = self._rows.map(_margins, self._rows.padded(vectors))[1]
         margins[self._working] = np.inf
         found = np.flatnonzero(margins < least)

@@ -16,8 +16,8 @@ from jaxglm.diagnostics.fitted import Fitted
 from jaxglm.diagnostics.pointwise import link_scale
 from jaxglm.families import Family
 from jaxglm.families.catalog import as_known_family
-from jaxglm.model.null import column_names
 from jaxglm.model.rank import orthogonalize
+from jaxglm.model.schema import Schema
 from jaxglm.plot.panel import panel
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def diagnose(
     basis = orthogonalize(data.X, information)
     coef, nothing = np.zeros(data.X.shape[1]), np.zeros(())
     solution: Any = (coef, basis, deviance, pearson, n_obs, hashes, *[nothing] * 3, None)
-    names = () if X is None else column_names(X, rows)[0]
+    names = () if X is None else tuple(Schema.of_arrays(X, rows, {}).names)
     return Diagnosis(family, rows, Solution(*solution), names, rank=int((~basis.aliased).sum()))
 
 

@@ -11,10 +11,11 @@ from jaxglm.core.solver import Options, Solution, Status
 from jaxglm.core.sweep import COMPILER_OPTIONS
 from jaxglm.data.arrays import check_finite, check_scales
 from jaxglm.data.rows import Rows
-from jaxglm.errors import ConvergenceError
+from jaxglm.errors import ConvergenceError, Infeasible
 from jaxglm.families import Family
 from jaxglm.model.large import solve_large
-from jaxglm.model.separation import Separation, separations
+from jaxglm.model.rank import excluded_mask
+from jaxglm.model.separation import Separation, empty_levels, prove, separations, with_limits
 
 _solve_slab = jax.jit(solver.solve_slab, compiler_options=COMPILER_OPTIONS)
 
@@ -36,13 +37,15 @@ class Optimum(NamedTuple):
 
 
 def maximize(rows: Rows, family: Family, options: Options, progress: bool | None) -> Optimum:
+    if options.wary and (limit := _without_empty_levels(rows, family, options, progress)):
+        return limit
     solution, separation = _solve(rows, family, options, progress), None
     if solution.status > Status.FADED and not np.isnan(options.start).any():
         options = options._replace(start=math.nan)  # A bad start must not cost the answer.
         solution = _solve(rows, family, options, progress)
     if options.wary and solution.feasible and not solution.succeeded:
         spent, known = solution.n_iter, family.given(1.0) if family.unknown else family
-        for proven in separations(rows, known, solution.coef):
+        for proven in separations(rows, known, solution.coef, options.excluded):
             separation, rows = proven
             solution = _solve(rows, family, options, progress)
             if solution.succeeded:
@@ -52,16 +55,39 @@ def maximize(rows: Rows, family: Family, options: Options, progress: bool | None
             solution = _solve(rows, family, resumed, progress)
         solution = solution._replace(n_iter=solution.n_iter + spent * solution.succeeded)
     if not solution.succeeded:
-        raise ConvergenceError(_explain(solution, family))
-    if solution.theta:
-        alpha = float(solution.theta.alpha)
-        family = family.given(1 / alpha if alpha else math.inf)
-    return Optimum(rows, family, solution, separation)
+        raise (ConvergenceError if solution.feasible else Infeasible)(_explain(solution, family))
+    return Optimum(rows, _completed(family, solution), solution, separation)
+
+
+def _without_empty_levels(
+    rows: Rows, family: Family, options: Options, progress: bool | None
+) -> Optimum | None:
+    """Try the commonest separation first. The proof can then use the basis of the fit."""
+    if (signs := empty_levels(rows.arrays, family)) is None:
+        return None
+    rest = _solve(with_limits(rows.arrays, signs, None), family, options, progress)
+    if not rest.succeeded:
+        return None
+    separation, proven = prove(rows.arrays.X, signs, rest.basis, options.excluded)
+    if separation is None or not np.array_equal(proven, signs):
+        return None
+    limited = with_limits(rows.arrays, signs, separation)
+    return Optimum(limited, _completed(family, rest), rest, separation)
+
+
+def _completed(family: Family, solution: Solution) -> Family:
+    if not solution.theta:
+        return family
+    alpha = float(solution.theta.alpha)
+    return family.given(1 / alpha if alpha else math.inf)
 
 
 def _solve(rows: Rows, family: Family, options: Options, progress: bool | None) -> Solution:
     X = rows.arrays.X
-    options = options._replace(start=rows.padded(np.broadcast_to(options.start, X.shape[1])))
+    start = rows.padded(np.broadcast_to(options.start, X.shape[1]))
+    options = options._replace(
+        start=start, excluded=excluded_mask(rows, options.excluded), own=rows.own
+    )
     options = jax.tree.map(np.asarray, options)  # Python's numbers would compile separately.
     with jax.enable_x64(True):
         if rows.layout.small:
@@ -69,10 +95,11 @@ def _solve(rows: Rows, family: Family, options: Options, progress: bool | None) 
         else:
             solution = solve_large(rows, family, options, progress)
         solution = jax.tree.map(np.asarray, solution)
-    basis = solution.basis.first(X.shape[1])
-    if solution.status == Status.INVALID:
-        check_finite(X, "X")
-    check_scales(X, basis.lengths)
+    basis = solution.basis.resized(X.shape[1])
+    if isinstance(X, np.ndarray):
+        if solution.status == Status.INVALID:
+            check_finite(X, "X")
+        check_scales(X, basis.lengths)
     return solution._replace(coef=solution.coef[: X.shape[1]], basis=basis)
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -15,6 +15,7 @@ from jaxglm.distributions.likelihood import Likelihood
 from jaxglm.errors import ConvergenceError, InputError
 from jaxglm.families import Binomial, Family, Poisson
 from jaxglm.model.driver import Optimum, maximize
+from jaxglm.model.rank import blank_basis, variances
 
 _POWERS = 1.01, 10.0
 _FIRTH_ROUNDS = 1000
@@ -29,14 +30,16 @@ class Settings(NamedTuple):
 
 
 def estimate(
-    rows: Rows, family: Family, settings: Settings, start: np.ndarray | float = math.nan
+    rows: Rows, family: Family, settings: Settings, start: Any = math.nan, excluded: Any = False
 ) -> Optimum:
     by_unknown = {None: maximize, "theta": _with_theta, "power": _with_power}
     estimator = _firth if settings.method == "firth" else by_unknown[family.unknown]
-    return estimator(rows, family, Options(start, settings.max_iter), settings.progress)
+    return estimator(
+        rows, family, Options(start, settings.max_iter, excluded=excluded), settings.progress
+    )
 
 
-def _loglik(optimum: Optimum) -> float:
+def loglik(optimum: Optimum) -> float:
     deviance = float(optimum.solution.deviance)
     return Likelihood.of(optimum.family, optimum.rows.arrays, deviance).value
 
@@ -50,7 +53,7 @@ def _with_theta(rows: Rows, family: Family, options: Options, progress: bool | N
             peaks = _peaks(sample, family, options, False, starts)
             starts = [1 / peak.family.parameters["theta"] for peak in peaks]
     peaks = _peaks(rows, family, options, progress, starts)
-    return max(peaks, key=_loglik) if len(peaks) > 1 else peaks[0]
+    return max(peaks, key=loglik) if len(peaks) > 1 else peaks[0]
 
 
 def _peaks(
@@ -77,7 +80,7 @@ def _with_power(rows: Rows, family: Family, options: Options, progress: bool | N
     def loss(power: float) -> float:
         nonlocal latest
         latest = latest.again(family.given(float(power)), options, progress)
-        return -_loglik(latest)
+        return -loglik(latest)
 
     # The first range is the usual one, and the only one possible if there are zeros.
     lowest, highest = _POWERS
@@ -100,15 +103,16 @@ def _firth(rows: Rows, family: Family, options: Options, progress: bool | None) 
         raise InputError(
             f"method='firth' is for the Binomial and Poisson families, not {family!r}."
         )
-    width, columns = rows.layout.width, rows.arrays.X.shape[1]
-    penalty = Penalty(np.zeros(width), np.zeros((width, width)), min(columns / rows.count, 1.0))
+    columns, width = rows.arrays.X.shape[1], rows.layout.width
+    basis = blank_basis(rows, options.excluded)
+    penalty = Penalty(np.zeros(width), basis, min(columns / rows.count, 1.0))
     optimum = maximize(rows, family, options._replace(penalty=penalty, wary=False), progress)
     change = math.inf
     for _ in range(_FIRTH_ROUNDS):
-        coef, vectors = optimum.solution.coef, optimum.solution.basis.kept
-        penalty = Penalty(rows.padded(coef), rows.padded(rows.padded(vectors.T).T), 0.0)
+        coef, basis = optimum.solution.coef, optimum.solution.basis
+        penalty = Penalty(rows.padded(coef), basis.resized(width), 0.0)
         optimum = optimum.again(family, options._replace(penalty=penalty), progress)
-        se = np.linalg.norm(vectors, axis=1)
+        se = np.sqrt(variances(basis))
         last, change = change, np.max(abs(optimum.solution.coef - coef) / np.where(se, se, 1))
         # A change that is tiny and no longer shrinks is rounding error.
         if change < TOLERANCE / 100 or last <= change < 1e-5:

@@ -1,11 +1,16 @@
-"""`fit`: from arrays to a `Fit`."""
+"""`fit` and `glm`: from arrays or a formula to a `Fit`."""
 
+import sys
 import warnings
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxglm.core.observations import Observations
 from jaxglm.data import arrays
 from jaxglm.data.rows import Rows
 from jaxglm.errors import InputError, SeparationWarning
@@ -13,8 +18,8 @@ from jaxglm.families import Family
 from jaxglm.families.catalog import as_family
 from jaxglm.families.options import choose
 from jaxglm.model.estimators import Settings, estimate
-from jaxglm.model.null import column_names
 from jaxglm.model.result import Fit
+from jaxglm.model.schema import Schema
 from jaxglm.model.summary import describe_separation
 
 
@@ -80,18 +85,93 @@ def fit(
     >>> jg.fit(X, [1, 3, 5, 7], "poisson").fitted.round(9)
     array([2., 2., 6., 6.])
     """
-    family = as_family(family)
-    data = arrays.observations(X, y, family, weights, frequencies, offset, exposure)
+    family, settings = as_family(family), _as_settings(method, max_iter, progress)
+    rows = _as_rows(arrays.observations(X, y, family, weights, frequencies, offset, exposure))
+    optimum = estimate(rows, family, settings, _as_start(start, rows.arrays.X.shape[1]))
+    schema = Schema.of_arrays(X, rows, {"weights": weights, "offset": offset, "exposure": exposure})
+    return _announced(Fit(optimum, schema, settings, family.unknown))
+
+
+def glm(
+    formula: str,
+    data: Any,
+    family: str | Family,
+    *,
+    weights: str | ArrayLike | None = None,
+    frequencies: str | ArrayLike | None = None,
+    offset: str | ArrayLike | None = None,
+    exposure: str | ArrayLike | None = None,
+    method: str = "ml",
+    start: ArrayLike | None = None,
+    max_iter: int = 100,
+    progress: bool | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> Fit:
+    """Fit a model given as a formula. The other arguments are those of `fit`.
+
+    Rows with a missing value in any column that is used are dropped, and left out of `Fit.rows`.
+
+    Parameters
+    ----------
+    formula
+        In formulaic's syntax. A binomial response may be 0 or 1, boolean, two labels (the second in
+        order is success), a proportion with `weights`, or ``successes + failures``.
+    data
+        A pandas, polars or pyarrow table, or a dict of columns.
+    weights, frequencies, offset, exposure
+        A column's name, or values in the order of the rows.
+    context
+        Where to find the functions and constants that the formula names. By default, wherever the
+        caller would find them.
+
+    Examples
+    --------
+    >>> import jaxglm as jg
+    >>> data = {"claims": [1, 3, 5, 7], "area": ["a", "a", "b", "b"], "years": [1, 1, 2, 2]}
+    >>> model = jg.glm("claims ~ area", data, "poisson", exposure="years")
+    >>> model.predict({"area": ["b"], "years": [10]}).round(9)
+    array([30.])
+    """
+    from jaxglm.formulas.frame import Parsed
+    from jaxglm.formulas.table import Table
+
+    family, settings, table = (
+        as_family(family),
+        _as_settings(method, max_iter, progress),
+        Table(data),
+    )
+    caller = sys._getframe(1)
+    parsed = Parsed.of(
+        formula, table, ChainMap(caller.f_locals, caller.f_globals) if context is None else context
+    )
+    given = {"weights": weights, "frequencies": frequencies, "offset": offset, "exposure": exposure}
+    selection = parsed.select(table, given)
+    with selection.restating(y=parsed.responses[0].text):
+        y, trials, success = parsed.response(selection, family)
+        numbers = {role: selection.numbers(role) for role in given}
+        if trials is not None:
+            numbers["weights"] = trials if weights is None else trials * numbers["weights"]
+        encoder, X = parsed.design(selection)
+        rows = _as_rows(arrays.observations(X, y, family, **numbers))
+    optimum = estimate(rows, family, settings, _as_start(start, X.shape[1]))
+    schema = Schema.of_formula(formula, encoder, given, success, table.count - selection.count)
+    kept = selection._replace(columns={}, extras={})
+    return _announced(Fit(optimum, schema, settings, family.unknown, kept))
+
+
+def _as_settings(method: str, max_iter: int, progress: bool | None) -> Settings:
     choose(method, dict.fromkeys(["ml", "firth"]), "method")
-    settings = Settings(method, arrays.as_count(max_iter, "max_iter"), progress)
-    rows, columns = Rows(data), data.X.shape[1]
-    if rows.layout.small:  # A copy costs little, and cannot be overwritten.
-        rows = Rows(jax.tree.map(np.copy, data))
-    optimum = estimate(rows, family, settings, _as_start(start, columns))
-    names, has_intercept = column_names(X, rows)
-    model = Fit(optimum, family, settings, names, has_intercept=has_intercept)
+    return Settings(method, arrays.as_count(max_iter, "max_iter"), progress)
+
+
+def _as_rows(data: Observations) -> Rows:
+    rows = Rows(data)  # A small copy costs little, and cannot be overwritten.
+    return Rows(jax.tree.map(np.copy, data)) if rows.layout.small else rows
+
+
+def _announced(model: Fit) -> Fit:
     if model.status == "separation":
-        warnings.warn(describe_separation(model), SeparationWarning, stacklevel=2)
+        warnings.warn(describe_separation(model), SeparationWarning, stacklevel=3)
     return model
 
 

@@ -14,6 +14,7 @@ from jaxglm.core.observations import Observations
 from jaxglm.core.solver import TOLERANCE, Options, Solution, State, Status
 from jaxglm.core.span import Span
 from jaxglm.core.totals import Totals
+from jaxglm.data.coded import CodedMatrix
 from jaxglm.data.rows import Rows, Sample, Source
 from jaxglm.families import Family
 
@@ -69,7 +70,8 @@ class _Search:
     def finish(self, state: State) -> Solution:
         """Take Newton steps until the optimum is near, then cheaper ones, and then confirm it."""
         stage = self.iterate(state, until_near=True)
-        if stage.running and not (stage.after.closing or state.options.penalty):
+        plain = state.options.penalty is None and state.options.own is None
+        if stage.running and plain and not stage.after.closing:
             stage = self.approach(stage)
         if stage.running:
             stage = self.iterate(stage.after, until_near=False)
@@ -108,7 +110,7 @@ def _start_from_sample(rows: Rows, search: _Search, options: Options) -> State |
     positions = rows.spread(max(min(rows.count // 32, 2**17), 4096))
     if positions is None or options.penalty:
         return None
-    in_sample = _Search(Sample(rows, positions), search.family)
+    in_sample = _Search(Sample(rows, positions, _softener(rows, search.family)), search.family)
     state = in_sample.iterate(
         in_sample.begin(options._replace(wary=np.True_)), until_near=True
     ).after
@@ -116,10 +118,19 @@ def _start_from_sample(rows: Rows, search: _Search, options: Options) -> State |
     if state.status != Status.RUNNING:
         return None
     coef = state.coef + state.direction
-    if state.basis.aliased.any() and search.sweep(_count_outside, Span.of(state.basis)):
+    null = state.basis.null_vectors(~options.excluded)
+    if null.size and search.sweep(_count_outside, Span.of(state.basis, null)):
         return search.begin(options._replace(start=coef))
     return state.moved_to(coef, expected=search.family.stabilized)
 
 
+def _softener(rows: Rows, family: Family) -> Callable[[Observations], Observations]:
+    """Shrink responses a little towards their mean, if by chance a level might be all zeros."""
+    shrink = 0.01 * (isinstance(rows.arrays.X, CodedMatrix) and bool(family.asymptotes()))
+    return lambda data: (
+        data._replace(y=data.y + shrink * (data.y.mean() - data.y)) if shrink else data
+    )
+
+
 def _count_outside(block: Observations, positions: Array, family: Family, span: Span) -> Array:
-    return (span.excludes(block.X) & (block.total_weights(positions) > 0)).sum()
+    return (span.excludes(block.X.times) & (block.total_weights(positions) > 0)).sum()

@@ -1,4 +1,4 @@
-"""An orthonormal basis for a design under given weights, without a fit."""
+"""Orthonormal bases for a design under given weights, without a fit."""
 
 from typing import Any, NamedTuple
 
@@ -8,26 +8,76 @@ import numpy as np
 from jax import Array
 
 from jaxglm.core.basis import Basis
+from jaxglm.core.design import Dense
 from jaxglm.data.rows import Rows
 
-_refine = jax.jit(Basis.refine)
+_identity, _refine = jax.jit(Basis.identity), jax.jit(Basis.refine)
 
 
-class _Weighted(NamedTuple):
+class Weighted(NamedTuple):
     X: Any
     weights: Any
 
+    def used_weights(self, positions: Array) -> Array:
+        return jnp.where(positions >= 0, self.weights, 0)
 
-def orthogonalize(X: np.ndarray, weights: np.ndarray) -> Basis:
-    rows = Rows(_Weighted(X, weights))
+
+def excluded_mask(rows: Rows, excluded: Any) -> np.ndarray:
+    return rows.padded(np.broadcast_to(excluded, rows.arrays.X.shape[1])) > 0
+
+
+def blank_basis(rows: Rows, excluded: Any) -> Basis:
     with jax.enable_x64(True):
-        basis = Basis.identity(rows.layout.width)
+        return jax.tree.map(np.asarray, _identity(excluded_mask(rows, excluded), rows.own))
+
+
+def variances(basis: Basis) -> np.ndarray:
+    """Return the diagonal of the inverse information."""
+    return (basis.kept**2).sum(axis=1) + (0 if basis.own is None else basis.scales**2)
+
+
+def orthogonalize(X: Any, weights: np.ndarray, excluded: Any = False) -> Basis:
+    rows = Rows(Weighted(X, weights))
+    return _converge(rows, blank_basis(rows, excluded)).resized(X.shape[1])
+
+
+def orthogonalize_images(
+    X: Any, weights: np.ndarray, vectors: np.ndarray, lengths: np.ndarray
+) -> Basis:
+    """Return the basis of X @ vectors, given the squared `lengths` of the columns on all rows."""
+    rows = Rows(Weighted(X, weights))
+    with jax.enable_x64(True):
+        basis = _identity(np.zeros(vectors.shape[1], bool))
+    # An image is judged beside the terms that cancelled in it, not beside its own length.
+    return _converge(rows, basis, rows.padded(vectors), lengths @ vectors**2)
+
+
+def squares(X: Any, weights: np.ndarray) -> np.ndarray:
+    return np.asarray(Rows(Weighted(X, weights)).total(_squares))[: X.shape[1]]
+
+
+def transpose_times(X: Any, values: np.ndarray) -> np.ndarray:
+    return np.asarray(Rows(Weighted(X, values)).total(_transpose_times))[: X.shape[1]]
+
+
+def _converge(rows: Rows, basis: Basis, vectors: Any = None, terms: Any = None) -> Basis:
+    with jax.enable_x64(True):
         for _ in range(20):  # Each round gains fourteen digits.
-            basis, magnification = _refine(basis, *rows.total(_gram, basis), True)
+            gram, lengths = rows.total(_gram, basis, vectors)
+            basis, magnification = _refine(basis, gram, lengths if terms is None else terms, True)
             if magnification < 100:
                 break
-    return jax.tree.map(np.asarray, basis).first(X.shape[1])
+    return jax.tree.map(np.asarray, basis)
 
 
-def _gram(block: _Weighted, positions: Array, basis: Basis) -> tuple[Array, Array]:
-    return basis.measure(block.X, jnp.where(positions >= 0, block.weights, 0))
+def _gram(block: Weighted, positions: Array, basis: Basis, vectors: Array | None) -> Any:
+    X = block.X if vectors is None else Dense(block.X.times(vectors))
+    return basis.measure(X, block.used_weights(positions))
+
+
+def _transpose_times(block: Weighted, positions: Array) -> Array:
+    return block.X.transpose_times(block.used_weights(positions))
+
+
+def _squares(block: Weighted, positions: Array) -> Array:
+    return block.X.squares(block.used_weights(positions))

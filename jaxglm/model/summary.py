@@ -1,38 +1,43 @@
 """The printed summary of a fit."""
 
+import html
 import math
 import textwrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from jaxglm.families import Binomial, Poisson
+from jaxglm.model.wald import RATIOS
+
+if TYPE_CHECKING:
+    from jaxglm.model.result import Fit
 
 
 class Summary(str):
-    """Text that shows itself without quotes at a prompt or in a notebook."""
+    """Text that shows itself without quotes at a prompt, and aligned in a notebook."""
 
     __repr__ = str.__str__
 
+    def _repr_html_(self) -> str:
+        # The classes keep a notebook from reading dollar signs as mathematics.
+        return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(self)}</pre>'
 
-def summarize(fit: Any) -> Summary:
-    family = fit.family
-    parameters = [f"{k} = {_parameter(v)}" for k, v in family.parameters.items()]
-    details = f" ({', '.join(parameters)})" if parameters else ""
-    method = ", with Firth's adjustment" * (fit.method == "firth")
-    count = fit.df_resid + sum(~fit.aliased)
+
+def summarize(
+    fit: "Fit", columns: dict[str, np.ndarray], errors: str | None, ratios: bool
+) -> Summary:
     sections = [
-        [
-            f"{family.name} family{details}, {family.link.name} link{method}",
-            f"{count:,} observations, {fit.n_iter} iterations",
-        ],
-        _coefficients(fit),
+        _heading(fit, errors),
+        _coefficients(fit, columns, ratios),
         _measures(fit),
         _notes(fit),
     ]
     return Summary("\n\n".join("\n".join(lines) for lines in sections if lines))
 
 
-def describe_separation(fit: Any) -> str:
-    names = [name for name, diverges in zip(fit.names, fit.separated, strict=True) if diverges]
+def describe_separation(fit: "Fit") -> str:
+    names = [_printable(fit.names[j]) for j in np.flatnonzero(fit.separated)]
     listed = ", ".join(names[:20]) + f" and {len(names) - 20:,} more" * (len(names) > 20)
     firth = " use method='firth', or" * isinstance(fit.family, Binomial | Poisson)
     return (
@@ -41,27 +46,54 @@ def describe_separation(fit: Any) -> str:
     )
 
 
+def _heading(fit: "Fit", errors: str | None) -> list[str]:
+    family, schema = fit.family, fit.schema
+    parameters = [f"{k} = {_parameter(v)}" for k, v in family.parameters.items()]
+    details = f" ({', '.join(parameters)})" if parameters else ""
+    method = ", with Firth's adjustment" * (fit.method == "firth")
+    dropped = f" ({schema.dropped:,} dropped for missing values)" * bool(schema.dropped)
+    lines = [
+        schema.formula and " ".join(schema.formula.split()),
+        f"{family.name} family{details}, {family.link.name} link{method}",
+        schema.success and f"Success is {schema.success!r}",
+        ", ".join(f"{role.capitalize()}: {name}" for role, name in schema.roles.items() if name),
+        f"{fit.n_obs:,} observations{dropped}, {fit.n_iter} iterations",
+        errors and f"Standard errors: {errors}",
+    ]
+    return [_printable(line) for line in lines if line]
+
+
 def _parameter(value: Any) -> str:
     return f"({', '.join(map(_parameter, value))})" if isinstance(value, tuple) else f"{value:.6g}"
 
 
-def _coefficients(fit: Any) -> list[str]:
-    table = [["", "coef", "se", "z" if fit.family.fixed_dispersion else "t", "p"]]
-    columns = fit.names, fit.aliased, fit.coef, fit.se, fit.statistic, fit.p_value
-    for name, aliased, coef, se, statistic, p in zip(*columns, strict=True):
+def _coefficients(fit: "Fit", columns: dict[str, np.ndarray], ratios: bool) -> list[str]:
+    counts = (
+        fit.family.link.name == "log"
+        and fit.family.fixed_dispersion
+        and not isinstance(fit.family, Binomial)
+    )
+    head = (
+        [("rate ratio" if counts else RATIOS[fit.family.link.name]), "95% from", "to"]
+        if ratios
+        else ["coef", "se"]
+    )
+    table = [["", *head, "z" if fit.family.fixed_dispersion else "t", "p"]]
+    for j, name in enumerate(fit.names):
+        coef, se, statistic, p, lower, upper = (values[j] for values in columns.values())
         cells = [
             f"{coef:#.5g}",
-            f"{se:#.4g}",
-            f"{statistic:.2f}",
-            "<1e-16" if p < 1e-16 else f"{p:.3g}",
+            *([f"{lower:#.4g}", f"{upper:#.4g}"] if ratios else [f"{se:#.4g}"]),
         ]
-        if not math.isfinite(coef):
-            cells = ["aliased" if aliased else f"{coef:+}".replace("+nan", "±inf"), "", "", ""]
-        table.append([name, *cells])
+        cells += [f"{statistic:.2f}", "<1e-16" if p < 1e-16 else f"{p:.3g}"]
+        if not math.isfinite(fit.coef[j]):
+            limit = "±inf" if math.isnan(coef) else f"{coef:+g}".replace("+0", "0")
+            cells = ["aliased" if fit.aliased[j] else limit] + [""] * (len(cells) - 1)
+        table.append([_printable(name), *cells])
     return _align(table)
 
 
-def _measures(fit: Any) -> list[str]:
+def _measures(fit: "Fit") -> list[str]:
     source = "fixed" if fit.family.fixed_dispersion else "Pearson"
     if fit.df_resid and math.isfinite(fit.deviance):
         source += f"; deviance / df is {fit.deviance / fit.df_resid:.4g}"
@@ -83,7 +115,7 @@ def _measures(fit: Any) -> list[str]:
     return [f"{line}  {remark}" for line, remark in zip(_align(values), remarks, strict=True)]
 
 
-def _notes(fit: Any) -> list[str]:
+def _notes(fit: "Fit") -> list[str]:
     notes = {
         "An aliased column is a combination of earlier ones, and was dropped.": fit.aliased.any(),
         "The deviance is infinite because some responses lie on an end of the domain.\n"
@@ -102,3 +134,8 @@ def _align(table: list[list[str]]) -> list[str]:
         "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
         for label, *cells in table
     ]
+
+
+def _printable(text: str) -> str:
+    """Keep a user's text from breaking the lines, or from steering a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

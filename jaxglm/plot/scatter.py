@@ -151,7 +151,14 @@ def _against_other(ax: "Axes", fit: Fitted, used: Any, against: Any) -> tuple[np
         x = arrays.as_column(against, name, len(fit.rows))
     else:
         name, x = ("Row", fit.rows) if against == "row" else (against, fit.covariate(against))
-    x = x[used].astype(float)
+    if hasattr(x, "categories"):
+        step = len(x.categories) // 12 + 1
+        ax.set_xticks(
+            range(len(x.categories))[::step], x.categories[::step].astype(str), parse_math=False
+        )
+        x = np.where(x.codes < 0, np.nan, x.codes)
+    x = arrays.as_numbers(x, name)[used].astype(float)
+    arrays.check_finite(x, name)
     ax.set_xlim(canvas.padded(x, margin=0.05, include=()))
     return x, name
 

@@ -1,0 +1,75 @@
+"""A whole design with its factors as integer codes, in NumPy arrays."""
+
+from dataclasses import dataclass, replace
+from typing import Any, final
+
+import numpy as np
+import scipy
+
+from jaxglm.core.coded import Columns
+
+_ENOUGH = 200  # Rows of a level that a sample should have.
+
+
+@final
+@dataclass(frozen=True)
+class CodedMatrix:
+    """The arrays of `jaxglm.core.coded.Coded`. Like a matrix it has a shape, and rows to index."""
+
+    numeric: np.ndarray
+    codes: tuple[np.ndarray, ...]
+    values: tuple[np.ndarray | None, ...]
+    columns: Columns
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.columns.width
+
+    def __len__(self) -> int:
+        return len(self.numeric)
+
+    def __getitem__(self, rows: Any) -> "CodedMatrix":
+        codes = tuple(slot[rows] for slot in self.codes)
+        values = tuple(None if slot is None else slot[rows] for slot in self.values)
+        return replace(self, numeric=self.numeric[rows], codes=codes, values=values)
+
+    def __matmul__(self, coef: np.ndarray) -> np.ndarray:
+        return self.sparse() @ coef
+
+    def sparse(self) -> Any:
+        count, width = self.shape
+        columns = np.column_stack(
+            [np.broadcast_to(self.columns.numeric, self.numeric.shape), *self.codes]
+        )
+        entries = np.column_stack(
+            [self.numeric, *(np.ones(count) if v is None else v for v in self.values)]
+        )
+        starts = np.arange(count + 1) * columns.shape[1]
+        return scipy.sparse.csr_array(
+            (entries.ravel(), columns.ravel(), starts), (count, width + 1)
+        )[:, :width]
+
+    def rare_rows(self, share: float) -> np.ndarray:
+        """Choose rows from the levels of which that share of all the rows would hold too few."""
+        chosen, rng = [np.empty(0, dtype=int)], np.random.default_rng(0)
+        for codes in self.codes:
+            # The first of these counts is rough, but is enough to pass over most factors.
+            seen = np.bincount(codes[::16], minlength=self.columns.width + 1)
+            levels = slice(codes.min(), codes.max(initial=0, where=codes < self.columns.width) + 1)
+            if (
+                min(seen[levels].min(initial=len(codes)), seen[-1] or len(codes)) * 16 * share
+                < _ENOUGH / 4
+            ):
+                chances = _ENOUGH / np.maximum(np.bincount(codes), 1)
+                rows = np.flatnonzero((chances > share)[codes])
+                chosen.append(rows[rng.random(len(rows)) < chances[codes[rows]]])
+        return np.concatenate(chosen)
+
+    def levels_without(self, marked: np.ndarray) -> np.ndarray:
+        """Return which rows are in some level that has no marked row."""
+        rows, found = np.flatnonzero(marked), np.zeros(len(self), dtype=bool)
+        for codes, values in zip(self.codes, self.values, strict=True):
+            if values is None:
+                empty = np.bincount(codes[rows], minlength=self.columns.width + 1) == 0
+                found |= empty.take(codes)
+        return found

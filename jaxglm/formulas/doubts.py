@@ -1,0 +1,73 @@
+"""Columns that are probably not what a formula takes them for."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from jaxglm.errors import InputError
+from jaxglm.formulas.table import Column
+
+_NUMBER = re.compile(
+    r"\s*[-+(<>]?\s*[$€£]?\s*[-+]?(\d[\d,.' \u00a0]*|[.,]\d+)([eE][-+]?\d+)?\s*[%)$€£]?\s*"
+)
+_DATE = re.compile(r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)\b.*")
+
+
+def check_term(column: Column) -> None:
+    """Refuse a column that stands bare in a formula, unless it is plainly numbers or a factor."""
+    name, meant = (
+        column.name,
+        f"or write C({_quoted(column.name)}) if its values are meant as levels.",
+    )
+    if column.numeric:
+        return
+    if column.kind in ("date", "time") or (column.kind == "text" and _share(column, _DATE) > 0.5):
+        raise InputError(
+            f"Column {name!r} holds {'times' if column.kind == 'time' else 'dates'}, such as {str(column.values[0])!r}. Derive a number from it, "
+            f"such as the days since a start, {meant}"
+        )
+    if column.kind == "text":
+        check_not_numbers(column, meant)
+    levels, count = column.values.categories[_counts(column) > 0], len(column.values)
+    if column.kind == "text" and len(levels) > max(count / 2, 10):
+        raise InputError(
+            f"Column {name!r} looks like an identifier: it has {len(levels):,} different values in "
+            f"{count:,} rows, such as {levels[0]!r}. Drop it from the formula, {meant}"
+        )
+    check_spellings(name, levels, meant)
+
+
+def check_spellings(name: str, levels: pd.Index, otherwise: str) -> None:
+    seen: dict[str, str] = {}
+    for level in map(str, levels):
+        if (first := seen.setdefault(level.strip().casefold(), level)) != level:
+            raise InputError(
+                f"Column {name!r} has the levels {first!r} and {level!r}, which differ only in case or "
+                f"surrounding spaces. Merge them, as with .str.strip().str.lower(), {otherwise}"
+            )
+
+
+def check_not_numbers(column: Column, otherwise: str = "and fit again.") -> None:
+    if column.kind == "text" and _share(column, _NUMBER) > 0.5:
+        levels = column.values.categories[_counts(column) > 0]
+        odd = levels[np.isnan(pd.to_numeric(levels, errors="coerce"))]
+        raise InputError(
+            f"Column {column.name!r} holds numbers as text, such as {[*odd, *levels][0]!r}. Convert it to "
+            f"numbers, with missing values for any that are not, {otherwise}"
+        )
+
+
+def _share(column: Column, pattern: re.Pattern[str]) -> float:
+    """Return the share of the rows that match, or of the levels if that is more."""
+    counts = _counts(column)
+    matches = np.array([bool(pattern.fullmatch(level)) for level in column.values.categories])
+    return max(counts @ matches / counts.sum(), matches[counts > 0].mean())
+
+
+def _counts(column: Column) -> np.ndarray:
+    return np.bincount(column.values.codes, minlength=len(column.values.categories))
+
+
+def _quoted(name: str) -> str:
+    return name if name.isidentifier() else f"`{name}`"

@@ -1,0 +1,272 @@
+"""The right side of a formula: learning its columns from data, and building them for any rows."""
+
+import functools
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import formulaic
+import numpy as np
+import pandas as pd
+
+from jaxglm.core.coded import Columns
+from jaxglm.data.arrays import MAX_COLUMNS
+from jaxglm.data.coded import CodedMatrix
+from jaxglm.data.layout import Layout
+from jaxglm.errors import InputError
+from jaxglm.formulas import doubts
+from jaxglm.formulas.expression import Expression
+from jaxglm.formulas.operand import Coding, Levels, Numbers, is_factor, level_key
+from jaxglm.formulas.table import PROBE_ROWS, Column
+
+Value = Levels | Numbers
+_ABSORB_ABOVE = 512  # Levels.
+
+
+class Block(NamedTuple):
+    """The products of some operands' columns, in which the first operand varies fastest."""
+
+    term: str
+    scale: float
+    codings: list[Coding]
+
+    @property
+    def width(self) -> int:
+        return math.prod(len(coding.labels) for coding in self.codings)
+
+    def names(self) -> list[str]:
+        products = itertools.product(*(coding.labels for coding in reversed(self.codings)))
+        return [":".join(reversed(labels)) or "Intercept" for labels in products]
+
+
+class Encoder(NamedTuple):
+    """All that is needed to build the design for new rows.
+
+    Attributes
+    ----------
+    levels
+        For each operand, the keys of its levels, or None if it is numeric.
+    state
+        For each operand, what its transforms learned, such as a spline's knots.
+    coded
+        Whether factors stay integer codes. Small or narrow designs are faster dense.
+    context
+        The user's own functions and constants that the operands name.
+    probes
+        For each operand that calls such a function: made-up columns, and its values on them.
+    """
+
+    operands: list[Expression]
+    levels: list[list[Any] | None]
+    state: list[dict[str, Any]]
+    blocks: list[Block]
+    coded: bool
+    context: dict[str, Any]
+    probes: dict[int, Any]
+
+    @classmethod
+    def learn(
+        cls,
+        terms: Any,
+        operands: list[Expression],
+        columns: Mapping[str, Column],
+        count: int,
+        context: dict[str, Any],
+    ) -> tuple["Encoder", Any]:
+        """Return the encoder and the design."""
+        for operand in operands:
+            if operand.bare:
+                doubts.check_term(columns[operand.columns[0]])
+        encoder = cls(operands, [], [{} for _ in operands], [], False, context, {})
+        values = encoder.evaluate(columns, count)
+        spanning = {o.text: v.spans_intercept for o, v in zip(operands, values, strict=True)}
+        index, blocks = {text: i for i, text in enumerate(spanning)}, []
+        for term, scale, parts in _structure(tuple(terms), tuple(spanning.items())):
+            codings = [
+                values[index[text]].coding(index[text], text, reduced) for text, reduced in parts
+            ]
+            blocks.append(Block(term, scale, codings))
+        width = sum(block.width for block in blocks)
+        if width > MAX_COLUMNS:
+            widest = max(blocks, key=lambda block: block.width)
+            raise InputError(
+                f"The formula makes {width:,} columns, and the limit is {MAX_COLUMNS:,}. "
+                f"{widest.term} makes {widest.width:,} of them: merge its levels, or drop it."
+            )
+        if not width:
+            raise InputError("The formula has no terms. Add one, or write 1 for an intercept.")
+        levels = [list(map(level_key, v.levels)) if isinstance(v, Levels) else None for v in values]
+        encoder = encoder._replace(levels=levels, blocks=blocks)
+        for place, operand in enumerate(operands):
+            if any(callable(context[name]) for name in operand.outside):
+                made_up = {name: columns[name].made_up() for name in operand.columns}
+                encoder.probes[place] = made_up, encoder._probe(place, made_up)
+        numeric, slots = encoder._expand(values, count)
+        small = Layout.of(np.broadcast_to(0.0, (count, width))).small and width <= _ABSORB_ABOVE
+        encoder = encoder._replace(coded=not small and width - len(numeric) > 2 * len(slots) + 8)
+        return encoder, encoder._assemble(numeric, slots, count)
+
+    @property
+    def column_names(self) -> list[str]:
+        """The names of the table's columns that are read."""
+        return list(dict.fromkeys(name for operand in self.operands for name in operand.columns))
+
+    def evaluate(self, columns: Mapping[str, Column], count: int) -> list[Value]:
+        return [self.evaluate_operand(index, columns, count) for index in range(len(self.operands))]
+
+    def evaluate_operand(self, index: int, columns: Mapping[str, Column], count: int) -> Value:
+        operand = self.operands[index]
+        value = operand.evaluate(columns, self.state[index], self.context)
+        sources = [columns[name] for name in operand.columns]
+        known = self.levels[index] if self.levels else None
+        if known is None and (self.levels or not is_factor(value)):
+            if is_factor(value):
+                doubts.check_not_numbers(sources[0], "and try again.")
+                raise InputError(f"{operand.text} was numeric in the fit, and must be here too.")
+            return Numbers.of(operand.text, value, count)
+        levels = Levels.of(operand.text, value, sources)
+        return levels if known is None else levels.recoded(operand.text, known)
+
+    def design(self, columns: Mapping[str, Column], count: int) -> Any:
+        return self._assemble(*self._expand(self.evaluate(columns, count), count), count)
+
+    def without_code(self) -> "Encoder":
+        self._check_harmless()
+        constants = {name: value for name, value in self.context.items() if not callable(value)}
+        return self._replace(context=constants)
+
+    def with_code(self, context: Mapping[str, Any]) -> "Encoder":
+        """Take back the user's functions, and check that they are the same ones."""
+        self._check_harmless()
+        wanted = [name for o in self.operands for name in o.outside if name not in self.context]
+        if missing := [name for name in wanted if name not in context]:
+            raise InputError(
+                f"The formula calls your {missing[0]}. Pass context={{{missing[0]!r}: {missing[0]}}}."
+            )
+        encoder = self._replace(context=self.context | {name: context[name] for name in wanted})
+        for place, (made_up, before) in self.probes.items():
+            now = encoder._probe(place, made_up)
+            if now.shape != before.shape or not np.allclose(now, before, 1e-10, 0, equal_nan=True):
+                raise InputError(
+                    f"{self.operands[place].text} does not give the values that it gave in the fit."
+                )
+        return encoder
+
+    def _check_harmless(self) -> None:
+        for operand in self.operands:
+            if not operand.harmless:
+                raise InputError(
+                    f"{operand.text} is more than arithmetic and known transforms, which is all that a saved "
+                    "model may hold. Move it into a function of your own, or into a column."
+                )
+
+    def _probe(self, place: int, made_up: dict[str, Any]) -> np.ndarray:
+        columns = {
+            name: Column.of(name, values)._replace(kind=kind)
+            for name, (values, kind) in made_up.items()
+        }
+        try:
+            value = self.evaluate_operand(place, columns, PROBE_ROWS)
+        except InputError:  # Made-up rows may make no sense, but should then fail again.
+            return np.empty(0)
+        return np.array(value.codes if isinstance(value, Levels) else value.columns, dtype=float)
+
+    def _expand(self, values: Sequence[Value], count: int) -> tuple[dict[int, Any], list["_Slot"]]:
+        """Return the numeric columns by their places, and a slot for each product with a factor."""
+        numeric, slots, start = {}, [], 0
+        width = sum(block.width for block in self.blocks)
+        for block in self.blocks:
+            products: list[tuple[int, Any]] = [(start, None if block.scale == 1 else block.scale)]
+            codes, stride = None, 1
+            for coding in block.codings:
+                value, table = values[coding.operand], coding.table
+                if isinstance(value, Levels) and table.ndim == 1:
+                    # A level without a column pushes the code past the last column.
+                    steps = (
+                        np.where(table < 0, width, table * stride)
+                        .astype(np.int32)
+                        .take(value.codes)
+                    )
+                    codes = steps if codes is None else codes + steps
+                else:
+                    parts = (
+                        [value.columns[i] for i in table]
+                        if isinstance(value, Numbers)
+                        else table.T[:, value.codes]
+                    )
+                    products = [
+                        (place + j * stride, part if product is None else product * part)
+                        for j, part in enumerate(parts)
+                        for place, product in products
+                    ]
+                stride *= len(coding.labels)
+            for place, product in products if block.width else []:
+                if codes is None:
+                    numeric[place] = 1.0 if product is None else product
+                else:
+                    entries = None if product is None else np.full(count, product)
+                    slots.append(
+                        _Slot(np.minimum(codes + place, width), entries, start, block.width)
+                    )
+            start += block.width
+        return numeric, slots
+
+    def _assemble(self, numeric: dict[int, Any], slots: list["_Slot"], count: int) -> Any:
+        width = sum(block.width for block in self.blocks)
+        if not self.coded:
+            X = np.zeros((count, width + 1), order="F")
+            for place, column in numeric.items():
+                X[:, place] = column
+            for slot in slots:
+                X[np.arange(count), slot.codes] = 1 if slot.values is None else slot.values
+            return X[:, :width]
+        dense = np.empty((count, len(numeric)))
+        for index, column in enumerate(numeric.values()):
+            dense[:, index] = column
+        slots.sort(key=lambda slot: -slot.width * (slot.values is None))
+        own, (_, values, start, size) = None, slots[0]
+        if values is None and _ABSORB_ABOVE < size < width:
+            own = np.r_[:start, start + size : width]
+        columns = Columns(np.array(list(numeric), dtype=int), own, width)
+        return CodedMatrix(
+            dense, tuple(s.codes for s in slots), tuple(s.values for s in slots), columns
+        )
+
+
+class _Slot(NamedTuple):
+    codes: np.ndarray
+    values: np.ndarray | None
+    start: int
+    width: int
+
+
+@functools.lru_cache
+def _structure(
+    terms: tuple[Any, ...], spanning: tuple[tuple[str, bool], ...]
+) -> list[tuple[str, float, list[tuple[str, bool]]]]:
+    """Ask formulaic which factors of each term lose a level, by having it encode two made-up rows."""
+    factor, rows = (
+        formulaic.parser.types.Factor,
+        {t: ["a", "b"] if s else [0, 1] for t, s in spanning},
+    )
+    lookups = [
+        formulaic.parser.types.Term(
+            factor(f.expr, eval_method="lookup") if f.expr in rows else f for f in term.factors
+        )
+        for term in terms
+    ]
+    spec = (
+        formulaic.Formula(lookups, _ordering="none")
+        .get_model_matrix(pd.DataFrame(rows, index=[0, 1]))
+        .model_spec
+    )
+    return [
+        (
+            ":".join(f.expr for f in term.factors),
+            float(scoped.scale),
+            [(f.factor.expr, f.reduced) for f in scoped.factors],
+        )
+        for term, scoped_terms, _ in spec.structure
+        for scoped in scoped_terms
+    ]

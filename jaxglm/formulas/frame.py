@@ -1,0 +1,174 @@
+"""A formula and a table become the arrays of a fit."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import formulaic
+import numpy as np
+import pandas as pd
+
+from jaxglm.data import arrays
+from jaxglm.errors import BadValue, InputError
+from jaxglm.families import Family
+from jaxglm.formulas import doubts
+from jaxglm.formulas.encoder import Encoder
+from jaxglm.formulas.expression import Expression
+from jaxglm.formulas.operand import Levels, Numbers, is_factor
+from jaxglm.formulas.table import Column, Table, complete_rows
+
+
+class Selection(NamedTuple):
+    """The rows of a table that have nothing missing in some columns."""
+
+    table: Table
+    rows: Any
+    columns: dict[str, Column]
+    extras: dict[str, Column]
+
+    @classmethod
+    def of(cls, table: Table, names: list[str], extras: Mapping[str, Any]) -> "Selection":
+        """`extras` are such as weights: each is a column's name, an array or None."""
+        columns = {name: table.column(name) for name in dict.fromkeys(names)}
+        others = {
+            role: lookup(table, role, given) for role, given in extras.items() if given is not None
+        }
+        rows = complete_rows([*columns.values(), *others.values()], table.count)
+        taken = (
+            {key: c.without_missing(rows) for key, c in part.items()} for part in (columns, others)
+        )
+        return cls(table, rows, *taken)
+
+    @property
+    def positions(self) -> np.ndarray:
+        return np.arange(self.table.count)[self.rows]
+
+    @property
+    def count(self) -> int:
+        return self.table.count if isinstance(self.rows, slice) else len(self.rows)
+
+    def numbers(self, role: str) -> np.ndarray | None:
+        if (column := self.extras.get(role)) is None:
+            return None
+        doubts.check_not_numbers(column)
+        if not column.numeric:
+            raise InputError(
+                f"{role} must be numbers, but {column.name!r} holds {column.values[0]!r}."
+            )
+        return column.values
+
+    @contextlib.contextmanager
+    def restating(self, **names: str) -> Iterator[None]:
+        """Give an error about a value the name of its column, and its row in the whole table."""
+        try:
+            yield
+        except BadValue as error:
+            rule, name, value, row, rest = error.args
+            names = {role: column.name for role, column in self.extras.items()} | names
+            raise BadValue(
+                rule, repr(names.get(name, name)), value, int(self.positions[row]), rest
+            ) from None
+
+
+def lookup(table: Table, role: str, given: Any) -> Column:
+    return table.column(given) if isinstance(given, str) else table.column(role, given)
+
+
+class Parsed(NamedTuple):
+    responses: list[Expression]
+    terms: list[Any]
+    operands: list[Expression]
+    context: dict[str, Any]
+
+    @classmethod
+    def of(cls, formula: str, table: Table, context: Mapping[str, Any]) -> "Parsed":
+        if not isinstance(formula, str):
+            raise InputError(
+                f"The formula comes first, and is text such as 'y ~ x', not {type(formula).__name__}."
+            )
+        try:
+            available = {"__formulaic_variables_available__": [str(name) for name in table.names]}
+            parsed = formulaic.Formula.from_spec(formula, context=available)
+        except (formulaic.errors.FormulaicError, SyntaxError) as error:
+            raise InputError(f"The formula cannot be read. {error}") from error
+        sides = [getattr(parsed, side, None) for side in ("lhs", "rhs")]
+        if not all(isinstance(side, formulaic.SimpleFormula) for side in sides):
+            raise InputError(
+                f"A formula has one response and one set of terms, as in 'y ~ x', unlike {formula!r}."
+            )
+
+        def operands(terms: Any) -> list[Expression]:
+            factors = dict.fromkeys(f for term in terms for f in term.factors)
+            kinds = {f.expr: f.eval_method.value for f in factors}
+            return [
+                Expression.parse(text, kind == "lookup", table, context)
+                for text, kind in kinds.items()
+                if kind != "literal"
+            ]
+
+        left, right = map(operands, sides)
+        if not 1 <= len(left) == len(parsed.lhs) <= 2:
+            raise InputError("The left side of a formula is one response, or successes + failures.")
+        own = {name: context[name] for operand in left + right for name in operand.outside}
+        for name, value in own.items():
+            if getattr(value, "shape", (0,))[:1] == (table.count,):
+                raise InputError(
+                    f"{name!r} has a value for each row, but is not in the data. Add it as a column."
+                )
+        return cls(left, list(parsed.rhs), right, own)
+
+    def select(self, table: Table, extras: Mapping[str, Any]) -> Selection:
+        names = [name for operand in self.responses + self.operands for name in operand.columns]
+        selection = Selection.of(table, names, extras)
+        if not selection.count:
+            shares = {name: pd.isna(table.column(name).values).sum() for name in names}
+            worst = max(shares, key=shares.__getitem__)
+            raise InputError(
+                f"None of the data's {table.count:,} rows is complete. Column {worst!r} is missing in {shares[worst]:,}."
+            )
+        return selection
+
+    def design(self, selection: Selection) -> tuple[Encoder, Any]:
+        context = {
+            name: self.context[name] for operand in self.operands for name in operand.outside
+        }
+        return Encoder.learn(self.terms, self.operands, selection.columns, selection.count, context)
+
+    def response(self, selection: Selection, family: Family) -> tuple[np.ndarray, Any, str | None]:
+        """Return y, the numbers of trials or None, and the label that counts as success or None."""
+        first, binomial = self.responses[0], family.variance.domain == (0, 1)
+        values = [
+            response.evaluate(selection.columns, {}, self.context) for response in self.responses
+        ]
+        sources = [selection.columns[name] for r in self.responses for name in r.columns]
+        if any(map(is_factor, values)):
+            levels = Levels.of(first.text, values[0], sources) if is_factor(values[0]) else None
+            if binomial and levels and len(values) == 1 and len(levels.levels) == 2:
+                if first.bare:
+                    doubts.check_spellings(first.text, pd.Index(levels.levels), "and fit again.")
+                return levels.codes.astype(float), None, str(levels.levels[1])
+            for column in sources:
+                doubts.check_not_numbers(column)
+            found = (
+                f" {len(levels.levels):,} labels, such as {levels.levels[:4]}"
+                if levels
+                else " labels"
+            )
+            raise InputError(
+                f"The response {first.text!r} has{found}. It must be numbers, or for a binomial "
+                "family exactly two labels. Recode it."
+            )
+        counts = [
+            Numbers.of(r.text, v, selection.count).columns[0]
+            for r, v in zip(self.responses, values, strict=True)
+        ]
+        if len(counts) == 1:
+            return counts[0], None, None
+        if not binomial:
+            raise InputError(
+                f"successes + failures is for binomial families. To fit a sum, write I({first.text} + ...)."
+            )
+        for response, column in zip(self.responses, counts, strict=True):
+            arrays.refuse(column < 0, column, response.text, "Counts cannot be negative")
+        trials = counts[0] + counts[1]
+        return counts[0] / np.where(trials > 0, trials, 1), trials, None

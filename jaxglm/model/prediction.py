@@ -1,0 +1,188 @@
+"""Means and intervals for new rows."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy
+from jax import Array
+
+from jaxglm.core.basis import Basis
+from jaxglm.core.span import Span
+from jaxglm.data import arrays
+from jaxglm.data.rows import Rows
+from jaxglm.diagnostics import Distribution
+from jaxglm.diagnostics.pointwise import inverse_link, variance_function
+from jaxglm.distributions.likelihood import require_law
+from jaxglm.errors import InputError
+from jaxglm.families.options import choose
+from jaxglm.model.wald import critical_value, frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from jaxglm.model.result import Fit
+
+_SCALES = {"response": True, "link": False}
+
+
+class _NewRows(NamedTuple):
+    """The design of the complete rows, and where those are among all `count`."""
+
+    X: Any
+    offset: Any
+    weights: Any
+    rows: Any
+    count: int
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        result = np.full(self.count, np.nan)
+        result[self.rows] = values
+        return result
+
+
+def predict(fit: "Fit", data: Any, scale: str, **given: Any) -> np.ndarray:
+    response, new = choose(scale, _SCALES, "scale"), _read(fit, data, given)
+    eta = _linear(fit, new, None)[0]
+    return new.spread(inverse_link(fit.family, eta)[0] if response else eta)
+
+
+def predict_interval(
+    fit: "Fit", data: Any, scale: str, kind: str, level: float, **given: Any
+) -> "pd.DataFrame":
+    response = choose(scale, _SCALES, "scale")
+    observation = choose(kind, {"mean": False, "observation": True}, "kind of interval")
+    if observation and not response:
+        raise InputError(
+            "An observation has no value on the scale of the link. Use scale='response'."
+        )
+    critical, family = critical_value(fit, level), fit.family
+    new = _read(
+        fit, data, given if observation else {k: v for k, v in given.items() if k != "weights"}
+    )
+    centre, norms = _linear(fit, new, fit.parameters.basis)
+    se = np.where(np.isfinite(centre), np.sqrt(fit.dispersion * norms), np.nan)
+    limits = centre + critical * se * np.array([[-1], [1]])
+    if response:
+        with jax.enable_x64(True):
+            inside = float(family.link(family.means.chart(jnp.zeros(())).value))
+            edges = [float(edge) for edge in family.edges()]
+        for edge in edges:  # An interval stops where the mean would leave its range.
+            limits = np.maximum(limits, edge) if inside > edge else np.minimum(limits, edge)
+        centre, slope = inverse_link(family, centre)
+        se, limits = (
+            se * np.abs(slope),
+            np.sort(inverse_link(family, limits.ravel())[0].reshape(2, -1), axis=0),
+        )
+    if observation:
+        se, limits = _observation(fit, centre, se, new.weights, critical)
+    columns = {"fit": centre, "se": se, "lower": limits[0], "upper": limits[1]}
+    return frame(
+        {name: new.spread(values) for name, values in columns.items()},
+        getattr(data, "index", None) if hasattr(data, "iloc") else None,
+    )
+
+
+def _observation(
+    fit: "Fit", mu: np.ndarray, se: np.ndarray, weights: Any, critical: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Take the fitted distribution's quantiles, further out by the share that the mean's error adds.
+
+    For a normal response this is the exact interval.
+    """
+    require_law(fit.family)
+    family, rows = fit.family, np.isfinite(se) & fit.family.means.contains(mu)
+    dispersion = (
+        1.0 if family.fixed_dispersion else (fit.ml_dispersion or 0) * fit.n_obs / fit.df_resid
+    )
+    weights = np.broadcast_to(1.0 if weights is None else weights, len(mu))[rows]
+    law = Distribution(family, mu[rows], dispersion=dispersion, weights=weights)
+    variance = dispersion * variance_function(family, mu[rows]) / weights
+    total, limits = np.full(len(mu), np.nan), np.full((2, len(mu)), np.nan)
+    total[rows] = np.sqrt(variance + se[rows] ** 2)
+    tail = scipy.special.ndtr(-np.minimum(critical * total[rows] / np.sqrt(variance), 8))
+    limits[:, rows] = law.quantile([tail, 1 - tail])
+    return total, limits
+
+
+def _read(fit: "Fit", data: Any, given: dict[str, Any]) -> _NewRows:
+    schema = fit.schema
+    for role in ("offset", "exposure"):
+        if role in schema.roles and given[role] is None and schema.roles[role] is None:
+            raise InputError(
+                f"The model was fitted with an {role}, so predictions need one. Pass {role}=."
+            )
+    if schema.encoder is None:
+        return _read_arrays(fit, data, given)
+    from jaxglm.formulas.frame import Selection
+    from jaxglm.formulas.table import Table
+
+    table = Table(data)
+    for role in [role for role, value in given.items() if value is None]:
+        name = schema.roles.get(role)
+        if name and name not in table.names and role != "weights":
+            raise InputError(
+                f"The model was fitted with the {role} {name!r}. Add that column, or pass {role}=."
+            )
+        given[role] = name if name in table.names else None
+    selection = Selection.of(table, schema.encoder.column_names, given)
+    if not selection.count:
+        return _NewRows(np.empty((0, len(fit.names))), None, None, selection.rows, table.count)
+    with selection.restating():
+        X = schema.encoder.design(selection.columns, selection.count)
+        offset = arrays.total_offset(
+            selection.numbers("offset"), selection.numbers("exposure"), fit.family
+        )
+    return _NewRows(X, offset, selection.numbers("weights"), selection.rows, table.count)
+
+
+def _read_arrays(fit: "Fit", data: Any, given: dict[str, Any]) -> _NewRows:
+    names, width = list(fit.names), len(fit.names)
+    if (
+        hasattr(data, "iloc")
+        and hasattr(data, "columns")
+        and (found := list(map(str, data.columns))) != names
+    ):
+        if sorted(found) == sorted(names):
+            data = data.iloc[:, [found.index(name) for name in names]]
+        elif set(found) & set(names):
+            raise InputError(f"The model was fitted to the columns {names}, but these are {found}.")
+    X = arrays.as_matrix(data)
+    X = X.T if np.ndim(data) == 1 and width > 1 else X
+    if X.shape[1] != width:
+        raise InputError(f"The model has {width} columns, but the new rows have shape {X.shape}.")
+    extras = {role: arrays.as_column(v, role, len(X), finite=False) for role, v in given.items()}
+    offset = arrays.total_offset(extras["offset"], extras["exposure"], fit.family)
+    return _NewRows(X, offset, extras.get("weights"), slice(None), len(X))
+
+
+class _Design(NamedTuple):
+    X: Any
+
+
+def _linear(fit: "Fit", new: _NewRows, basis: Basis | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return eta, and given the basis its variance at unit dispersion."""
+    parameters = fit.parameters
+    if not len(new.X):
+        return np.empty(0), np.empty(0)
+    rows = Rows(_Design(new.X))
+    span = jax.tree.map(rows.padded, parameters.estimable()) if parameters.aliased.any() else None
+    eta, norms = rows.empty(), rows.empty()
+    arguments = rows.padded(parameters.solved), span, basis and basis.resized(rows.layout.width)
+    rows.fill((eta, norms if basis else None), _kernel, *arguments)
+    if isinstance(new.X, np.ndarray) and not np.isfinite(eta).all():
+        arrays.refuse(np.isinf(new.X), new.X, "X", "Values must be finite or missing")
+    if parameters.separation:
+        known = np.isfinite(eta)
+        eta[known] += parameters.separation.limits(new.X if known.all() else new.X[known])
+    return eta if new.offset is None else eta + new.offset, norms
+
+
+def _kernel(
+    block: _Design, positions: Array, coef: Array, span: Span | None, basis: Basis | None
+) -> Any:
+    eta = block.X.times(coef)
+    if span:
+        eta = jnp.where(span.excludes(block.X.times), jnp.nan, eta)
+    return None, (eta, basis and basis.norms(block.X))

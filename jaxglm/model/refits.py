@@ -1,0 +1,198 @@
+"""Tests and intervals that refit the model: `anova`, `drop1` and profile limits."""
+
+import itertools
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxglm.data.rows import Rows
+from jaxglm.diagnostics import unit_deviance
+from jaxglm.diagnostics.fitted import Fitted
+from jaxglm.errors import ConvergenceError, Infeasible, InputError
+from jaxglm.families.options import choose
+from jaxglm.model import rank
+from jaxglm.model.estimators import estimate, loglik
+from jaxglm.model.wald import Test, critical_value, frame, reference_df
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from jaxglm.model.result import Fit
+
+
+class _Refit(Fitted):
+    """The model without some columns, and perhaps with more in its offset."""
+
+    def __init__(
+        self, fit: "Fit", excluded: np.ndarray, shift: Any = None, start: Any = None
+    ) -> None:
+        if fit.method == "firth":
+            raise InputError(
+                "Firth's estimates maximize no plain likelihood. Use Wald tests and intervals."
+            )
+        data = fit.optimum.rows.arrays._replace(limit=None)
+        if shift is not None:
+            data = data._replace(offset=shift if data.offset is None else shift + data.offset)
+        family = fit.family.without("theta") if fit.estimated == "theta" else fit.family
+        start = fit.parameters.recode(fit.parameters.solved) if start is None else start
+        optimum = estimate(Rows(data), family, fit.settings, start, excluded)
+        kept = int(np.count_nonzero(~(optimum.separation or optimum.solution.basis).aliased))
+        super().__init__(
+            optimum.family,
+            optimum.rows,
+            optimum.solution,
+            fit.names,
+            rank=kept,
+            estimated=family.unknown,
+        )
+        self.optimum, self.excluded = optimum, excluded
+
+
+def deviance_change(smaller: Any, larger: Any) -> float:
+    """Return how much better the larger model fits, even if both deviances are infinite."""
+    if "theta" in (smaller.estimated, larger.estimated):
+        return 2 * (loglik(larger.optimum) - loglik(smaller.optimum))
+    if math.isfinite(smaller.deviance - larger.deviance):
+        return smaller.deviance - larger.deviance
+    # The change in d(y, mu) is linear in y, and is known at y equal to either mean.
+    rows = larger.used & (smaller.fitted != larger.fitted)
+    y, before, after = larger.y[rows], smaller.fitted[rows], larger.fitted[rows]
+    if not larger.family.means.contains(after).all():
+        return math.inf
+    at_after, at_before = unit_deviance(larger.family, [after, before], [before, after])
+    changes = (at_after * (y - before) - at_before * (after - y)) / (after - before)
+    return float(changes @ (larger.weights * larger.frequencies)[rows])
+
+
+def anova(fit: "Fit", test: str) -> "pd.DataFrame":
+    effects = fit.schema.effects
+    models = [_Refit(fit, fit.schema.mask(effects[i:])) for i in _checked(fit, test, effects)]
+    return _table(fit, test, dict(zip(effects, itertools.pairwise([*models, fit]), strict=True)))
+
+
+def drop1(fit: "Fit", test: str) -> "pd.DataFrame":
+    operands = {term: set(fit.schema.operands[term]) for term in fit.schema.effects}
+    terms = [
+        term
+        for term, own in operands.items()
+        if not any(own < other for other in operands.values())
+    ]
+    pairs = {
+        terms[i]: (_Refit(fit, fit.schema.mask([terms[i]])), fit)
+        for i in _checked(fit, test, terms)
+    }
+    return _table(fit, test, pairs)
+
+
+def _checked(fit: "Fit", test: str, terms: list[str]) -> range:
+    choose(str(test).lower(), dict.fromkeys(["lr", "f", "score"]), "test")
+    fit.verify()
+    return range(len(terms))
+
+
+def _table(fit: "Fit", test: str, pairs: dict[str, tuple[Any, Any]]) -> "pd.DataFrame":
+    scale, df_resid = fit.dispersion, reference_df(fit)
+    if test.lower() == "f":
+        scale, df_resid = fit.pearson_dispersion, fit.df_resid
+    rows = []
+    for smaller, larger in pairs.values():
+        df = larger.rank - smaller.rank
+        change = max(deviance_change(smaller, larger), 0.0) if df else 0.0
+        statistic = (
+            _score_statistic(smaller, getattr(larger, "excluded", False))
+            if test.lower() == "score"
+            else change
+        )
+        result = Test.of(statistic / (scale or np.nan), df, df_resid)
+        rows.append((df, change, result.statistic, result.p_value))
+    columns = zip(
+        ("df", "deviance", "statistic", "p_value"),
+        zip(*rows, strict=True) if rows else [[]] * 4,
+        strict=True,
+    )
+    return frame({name: list(values) for name, values in columns}, list(pairs))
+
+
+def _score_statistic(smaller: _Refit, excluded: Any) -> float:
+    X = smaller.optimum.rows.arrays.X
+    basis = rank.orthogonalize(
+        X, np.where(smaller.used, smaller.frequencies * smaller.working_weights, 0), excluded
+    )
+    return float((basis.whiten(rank.transpose_times(X, smaller.scores())) ** 2).sum())
+
+
+def profile_limits(fit: "Fit", level: float, columns: list[int]) -> np.ndarray:
+    fit.verify()
+    limits, cov, critical = (
+        np.full((len(fit.names), 2), np.nan),
+        fit.cov(),
+        critical_value(fit, level),
+    )
+    for j in columns:
+        if np.isfinite(fit.coef[j]):
+            profile = _Profile(fit, j, np.nan_to_num(cov[j] / cov[j, j]))
+            limits[j] = [profile.reach(critical, fit.coef[j], side * fit.se[j]) for side in (-1, 1)]
+        elif np.isinf(fit.coef[j]):
+            profile = _Profile(fit, j, np.zeros(len(cov)))
+            limits[j] = np.sort(
+                [fit.coef[j], profile.reach_from_infinity(critical, np.sign(fit.coef[j]))]
+            )
+        elif not fit.aliased[j]:
+            limits[j] = -np.inf, np.inf
+    return limits
+
+
+class _Profile:
+    """The root of the scaled change in deviance, as one coefficient is held at a value."""
+
+    def __init__(self, fit: "Fit", column: int, path: np.ndarray) -> None:
+        self.fit, self.column, self.path = fit, column, path
+        self.unit = np.arange(len(path)) == column
+        self.values, self.solved = (
+            fit.combine(self.unit),
+            fit.parameters.recode(fit.parameters.solved),
+        )
+
+    def root(self, value: float) -> float:
+        fit, start = self.fit, self.solved + self.path * (value - self.solved[self.column])
+        try:
+            refit = _Refit(fit, fit.aliased | self.unit, value * self.values, start)
+        except Infeasible:
+            return math.inf
+        return math.sqrt(max(deviance_change(refit, fit), 0) / fit.dispersion)
+
+    def reach(self, critical: float, start: float, se: float, at_start: float = 0.0) -> float:
+        """Find where the root is critical, by secant steps kept inside a bracket."""
+        low, high, (last, at_last), t = 0.0, math.inf, (0.0, at_start), critical
+        for _ in range(200):
+            root = self.root(start + t * se)
+            low, high = (t, high) if root < critical else (low, t)
+            new = (
+                t + (critical - root) * (t - last) / (root - at_last)
+                if root != at_last
+                else math.inf
+            )
+            # A secant's error is about the product of the last two, and the profile is nearly linear.
+            if abs((new - t) * (new - last)) < 1e-8 and math.isfinite(root + at_last):
+                return start + new * se
+            if high - low < 1e-9 * t:
+                return start + low * se
+            if low > 1e12:
+                return se * math.inf
+            last, at_last, t = (
+                t,
+                root,
+                new if low < new < min(high, 10 * t) else min((low + high) / 2, 10 * t),
+            )
+        raise ConvergenceError(
+            f"The profile of {self.fit.names[self.column]} is not monotone. Use Wald intervals."
+        )
+
+    def reach_from_infinity(self, critical: float, sign: float) -> float:
+        """Find the one finite limit of a coefficient that diverges."""
+        step = sign / np.abs(self.values).max()
+        for start in step * (2.0 ** np.arange(60) - 1):
+            if (root := self.root(start)) < critical:
+                return self.reach(critical, start, -step, root)
+        raise ConvergenceError(f"The profile of {self.fit.names[self.column]} has no finite limit.")

@@ -1,0 +1,96 @@
+"""What a model's columns mean, and what it needs in order to predict."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxglm.data.arrays import used_rows
+from jaxglm.data.rows import Rows
+
+
+class Schema(NamedTuple):
+    """The parts of a fit that come from how it was asked for.
+
+    Attributes
+    ----------
+    terms, operands
+        Each term's columns, and the operands that it multiplies.
+    intercept
+        The name of the term that is the intercept, if one is.
+    roles
+        For each of the weights, offset and exposure that was given: its column's name, or None.
+    encoder
+        How a formula's design is built. See `jaxglm.formulas.encoder.Encoder`.
+    success, dropped
+        The label that a binomial response counts, and the number of incomplete rows.
+    """
+
+    names: list[str]
+    terms: dict[str, list[int]]
+    operands: dict[str, list[str]]
+    intercept: str | None
+    roles: dict[str, str | None]
+    formula: str | None = None
+    encoder: Any = None
+    success: str | None = None
+    dropped: int = 0
+
+    @classmethod
+    def of_arrays(cls, X: Any, rows: Rows, given: Mapping[str, Any]) -> "Schema":
+        intercept, width = _find_intercept(rows), rows.arrays.X.shape[1]
+        numbered = ("Intercept" if j == intercept else f"x{j}" for j in range(width))
+        names = list(map(str, getattr(X, "column_names", getattr(X, "columns", numbered))))
+        terms: dict[str, list[int]] = {}
+        for j, name in enumerate(names):
+            terms.setdefault(name, []).append(j)
+        intercept_name = None if intercept is None else names[intercept]
+        return cls(names, terms, {name: [name] for name in terms}, intercept_name, _roles(given))
+
+    @classmethod
+    def of_formula(
+        cls, formula: str, encoder: Any, given: Mapping[str, Any], success: str | None, dropped: int
+    ) -> "Schema":
+        names: list[str] = []
+        terms: dict[str, list[int]] = {}
+        operands: dict[str, list[str]] = {}
+        for block in encoder.blocks:
+            term = "Intercept" if block.term == "1" else block.term
+            terms.setdefault(term, []).extend(range(len(names), len(names) + block.width))
+            texts = [encoder.operands[coding.operand].text for coding in block.codings]
+            operands[term] = list(dict.fromkeys(operands.get(term, []) + texts))
+            names += block.names()
+        intercept = "Intercept" if any(block.term == "1" for block in encoder.blocks) else None
+        return cls(
+            names, terms, operands, intercept, _roles(given), formula, encoder, success, dropped
+        )
+
+    @property
+    def effects(self) -> list[str]:
+        """The terms other than the intercept."""
+        return [term for term in self.terms if term != self.intercept]
+
+    def mask(self, terms: list[str]) -> np.ndarray:
+        mask = np.zeros(len(self.names), dtype=bool)
+        mask[[j for term in terms for j in self.terms[term]]] = True
+        return mask
+
+
+def _roles(given: Mapping[str, Any]) -> dict[str, str | None]:
+    return {role: v if isinstance(v, str) else None for role, v in given.items() if v is not None}
+
+
+def _find_intercept(rows: Rows) -> int | None:
+    """Return the first column that is constant and not zero on the rows with weight."""
+    X, used = rows.arrays.X, used_rows(rows.arrays)
+    first = X[np.argmax(used)]
+
+    def varies(some: slice, columns: slice | int) -> np.ndarray:
+        return (X[some, columns] != first[columns]).T.any(axis=-1, where=used[some])
+
+    candidates = (first != 0) & ~varies(slice(None, None, rows.count // 64 + 1), slice(None))
+    for column in np.flatnonzero(candidates).tolist():
+        if not rows.sum(functools.partial(varies, columns=column)):
+            return column
+    return None
