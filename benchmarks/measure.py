@@ -20,7 +20,10 @@ _REPEAT_FOR = 2.0  # Seconds.
 
 
 class Measurement(NamedTuple):
-    """`first` includes compiling but not importing. `memory` is the extra peak over X's size."""
+    """`first` includes compiling but not importing.
+
+    `memory` is the extra peak over X's size, or for a table in GB.
+    """
 
     answer: Any
     first: float
@@ -59,8 +62,17 @@ def _measure_here(fitter: Callable[..., Answer], problem: Problem) -> Measuremen
             start, answer = time.perf_counter(), answer()
         seconds.append(time.perf_counter() - start)
         until = min(until, time.perf_counter() + _REPEAT_FOR)
-    memory = (_peak_memory() - before) / X.nbytes
+    memory = (_peak_memory() - before) / getattr(X, "nbytes", 1e9)
     return Measurement(answer, seconds[0], float(np.median(seconds[1:])), memory)
+
+
+def measure_refits_in_r(task: str, table: Any) -> Measurement:
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        table.generate()[0].to_csv(file.name, index=False)
+        command = ["Rscript", Path(__file__).with_name("refits.R"), task, table.formula, file.name]
+        output = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
+    *answer, seconds = map(float, output.split())
+    return Measurement(np.array(answer), seconds, seconds, np.nan)
 
 
 def _peak_memory() -> int:

@@ -3,8 +3,9 @@
 import argparse
 
 import fitters
+import frames
 import numpy as np
-from measure import Measurement, measure, r_fitters
+from measure import Measurement, measure, measure_refits_in_r, r_fitters
 from problems import Problem
 
 HEADLINE = [
@@ -47,12 +48,15 @@ def compare(problem: Problem, peers: list) -> None:
     print(f"=> {times[fastest] / ours.repeat:.1f} times as fast as {fastest}, the fastest peer")
 
 
-def report_header(problem: Problem) -> None:
-    print(f"\n{problem}\n{'':16}repeat ms  ratio  first s  memory / X  gap in se")
+def report_header(problem: object, memory: str = "memory / X") -> None:
+    print(f"\n{problem}\n{'':16}repeat ms  ratio  first s{memory:>12}  gap in se")
 
 
 def report(name: str, result: Measurement, ours: Measurement) -> None:
-    gap = np.max(np.abs(result.answer.coef - ours.answer.coef) / ours.answer.se)
+    finite = np.isfinite(ours.answer.coef)
+    gap = np.max(
+        np.abs(result.answer.coef[finite] - ours.answer.coef[finite]) / ours.answer.se[finite]
+    )
     print(
         f"{name:14}{result.repeat * 1e3:11.2f}{result.repeat / ours.repeat:7.1f}"
         f"{result.first:9.2f}{result.memory:12.2f}{gap:11.0e}",
@@ -106,6 +110,50 @@ def diagnostics() -> None:
         )
 
 
+def tables() -> None:
+    for variant in ("", "skewed", "strings", "polars", "polars strings", "nested", "empty levels"):
+        table = frames.Table(1_000_000, variant)
+        ours = measure(frames.jaxglm, table)
+        report_header(table, "GB")
+        report("jaxglm", ours, ours)
+        if variant not in ("nested", "empty levels"):  # glum has no answer for these.
+            theirs = measure(frames.glum, table)
+            np.testing.assert_allclose(theirs.answer.se, ours.answer.se, rtol=1e-5)
+            report("glum", theirs, ours)
+    table = frames.Table(5_000_000, "", (5000, 8))
+    ours = measure(frames.jaxglm, table)
+    report_header(table, "GB")
+    report("jaxglm", ours, ours)
+
+
+def inference() -> None:
+    table = frames.Table(1_000_000, "", (20, 8))
+    peers = {
+        "predict": ["glum", "statsmodels"],
+        "intervals": ["statsmodels"],
+        "clustered errors": ["glum"],
+        "drop1": ["R"] * bool(r_fitters()),
+        "profile": ["R"] * bool(r_fitters()),
+    }
+    print(f"\nAfter a fit to a {table}")
+    for task, libraries in peers.items():
+        ours = measure(frames.Task("jaxglm", task), table)
+        print(
+            f"{task}: jaxglm {ours.repeat * 1e3:.0f} ms ({ours.first:.2f} s at first)", flush=True
+        )
+        for library in libraries:
+            in_r = library == "R"
+            theirs = (
+                measure_refits_in_r(task, table)
+                if in_r
+                else measure(frames.Task(library, task), table)
+            )
+            np.testing.assert_allclose(theirs.answer, ours.answer, rtol=1e-4)
+            print(
+                f"    {library} {theirs.repeat * 1e3:.0f} ms => {theirs.repeat / ours.repeat:.1f} times"
+            )
+
+
 def variance() -> None:
     for family in ("poisson", "binomial", "gamma", "negative_binomial", "tweedie"):
         problem = Problem(family, 1_000_000, 20)
@@ -120,7 +168,8 @@ def variance() -> None:
 
 if __name__ == "__main__":
     suites = {
-        suite.__name__: suite for suite in (dense, shapes, variance, theta, diagnostics, small)
+        suite.__name__: suite
+        for suite in (dense, shapes, variance, theta, diagnostics, tables, inference, small)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=suites, help=f"any of: {', '.join(suites)}")

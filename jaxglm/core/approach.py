@@ -31,6 +31,8 @@ class Approach(NamedTuple):
         The basis, extended to match.
     score, step
         The score at the point before, and the step between the two.
+    progress
+        The factor by which the last step divided the decrement.
     error
         A generous forecast of the point's distance from the optimum, in standard errors.
     """
@@ -41,12 +43,16 @@ class Approach(NamedTuple):
     step: Array
     inverse: Array
     n_iter: Array
-    failed: Array
+    progress: Array
     error: Array
 
-    def hand_back(self, state: State) -> State:
+    @property
+    def failed(self) -> bool:
+        return not float(self.progress) > _LEAST_PROGRESS
+
+    def hand_back(self, state: State, *, closing: bool) -> State:
         point, width = np.asarray(self.point), len(state.coef)
-        state = state.moved_to(point[:width], expected=True, closing=True)._replace(
+        state = state.moved_to(point[:width], expected=closing, closing=closing)._replace(
             n_iter=self.n_iter
         )
         return state._replace(theta=state.theta and state.theta._replace(alpha=point[-1]))
@@ -67,14 +73,14 @@ def score(block: Observations, positions: Array, family: Family, point: Array) -
 @jax.jit
 def begin(state: State, totals: Totals) -> Approach:
     """Take over the solver's pending step, given the totals from which it came."""
-    point, vectors, no = state.trial().coef, state.basis.kept, jnp.zeros((), bool)
+    point, vectors, one = state.trial().coef, state.basis.kept, jnp.ones(())
     score = step = totals.score @ vectors
     if state.theta and totals.slopes:
         point, step = jnp.append(point, state.theta.alpha), jnp.append(step, state.theta.stride)
         vectors = jnp.pad(vectors, (0, 1)).at[:, -1].set(state.theta.vector)
         score = jnp.append(totals.score, totals.slopes.score) @ vectors
     return Approach(
-        point, vectors, score, step, jnp.eye(len(step)), state.n_iter + 1, no, jnp.ones(())
+        point, vectors, score, step, jnp.eye(len(step)), state.n_iter + 1, jnp.inf * one, one
     )
 
 
@@ -95,7 +101,7 @@ def step(approach: Approach, total_score: Array, dispersion: Array) -> Approach:
         step=step,
         inverse=inverse,
         n_iter=approach.n_iter + 1,
-        failed=~(progress > _LEAST_PROGRESS),
+        progress=progress,
         # The step about to be taken should make about as much progress as the last one.
         error=2 * jnp.sqrt(decrement / progress / dispersion),
     )

@@ -188,7 +188,12 @@ def step(family: Family, state: State, totals: Totals) -> State:
     """Accept or reject the trial that `totals` measured, and choose the next."""
     finite = jnp.isfinite(totals.score).all() & jnp.isfinite(totals.gram).all()
     valid = finite & (totals.sums.outside == 0)
-    enough = (state.promise == 0) | (totals.gain >= _SUFFICIENT_GAIN * state.length * state.promise)
+    promised = state.length * state.promise
+    # Past a peak, a slope that rises again is too rough for the quadrature to be trusted.
+    rough = (totals.path.min() < 0) & (
+        jnp.diff(totals.path, prepend=promised).max() > 1e-6 * promised
+    )
+    enough = (promised == 0) | ((totals.gain >= _SUFFICIENT_GAIN * promised) & ~rough)
     new = lax.cond(
         valid & enough,
         lambda: _advance(family, state, totals),

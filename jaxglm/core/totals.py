@@ -94,9 +94,8 @@ class Totals(NamedTuple):
         See `Basis.measure`.
     scalars
         The `Sums`, in one array because each array returned adds to the cost of a dispatch.
-    gain
-        The rise in quasi-likelihood over the step: the score, integrated along it. This is finite
-        and free of cancellation even where the deviance is not.
+    path
+        The objective's slope at the nodes of a quadrature rule along the step.
     moving
         Rows whose information the step changed markedly.
     """
@@ -105,7 +104,7 @@ class Totals(NamedTuple):
     gram: Array
     lengths: Array
     scalars: Array
-    gain: Array
+    path: Array
     moving: Array
     deviance: Array
     fingerprint: Array
@@ -114,6 +113,11 @@ class Totals(NamedTuple):
     @property
     def sums(self) -> Sums:
         return Sums(*self.scalars)
+
+    @property
+    def gain(self) -> Array:
+        """The objective's rise. It is finite and free of cancellation where the deviance is not."""
+        return _WEIGHTS @ self.path
 
 
 def measure(
@@ -172,7 +176,7 @@ def measure(
         slopes = jax.vmap(objective_slope)(eta[None] - jnp.outer(1 - _NODES, step))
         before = weighted(family.information(eta - step))
         moving = jnp.abs(information - before) > 0.25 * before + 1e-280
-        return _WEIGHTS @ slopes @ jnp.where(used, step, 0), moving.sum(dtype=float)
+        return slopes @ jnp.where(used, step, 0), moving.sum(dtype=float)
 
     def close() -> tuple[Array, Array]:
         return deviance(block, positions, family, eta), fingerprint(block, positions)
@@ -185,10 +189,10 @@ def measure(
     gram, lengths = lax.cond(
         gram_wanted, lambda: basis.measure(block.X, curvature), lambda: nothing
     )
-    gain, moving = lax.cond(trial.step.any(), judge, lambda: (zero, zero))
+    path, moving = lax.cond(trial.step.any(), judge, lambda: (jnp.zeros(len(_NODES)), zero))
     closed = lax.cond(trial.closing, close, lambda: (zero, jnp.zeros(len(block) - 1, jnp.uint64)))
     total_score, scalars = block.X.transpose_times(pull), jnp.stack(sums).sum(axis=1)
-    return Totals(total_score, gram, lengths, scalars, gain, moving, closed[0], closed[1], slopes)
+    return Totals(total_score, gram, lengths, scalars, path, moving, closed[0], closed[1], slopes)
 
 
 def _resolution(family: Family) -> Array:

@@ -53,16 +53,16 @@ class CodedMatrix:
         """Choose rows from the levels of which that share of all the rows would hold too few."""
         chosen, rng = [np.empty(0, dtype=int)], np.random.default_rng(0)
         for codes in self.codes:
-            # The first of these counts is rough, but is enough to pass over most factors.
-            seen = np.bincount(codes[::16], minlength=self.columns.width + 1)
-            levels = slice(codes.min(), codes.max(initial=0, where=codes < self.columns.width) + 1)
+            # A rough count is enough to pass over most factors.
+            seen = np.bincount(codes[::61], minlength=self.columns.width + 1) * (61 * share)
+            inner = np.flatnonzero(seen[:-1])
             if (
-                min(seen[levels].min(initial=len(codes)), seen[-1] or len(codes)) * 16 * share
-                < _ENOUGH / 4
+                not inner.size
+                or min(seen[inner[0] : inner[-1] + 1].min(), seen[-1] or np.inf) < _ENOUGH / 4
             ):
-                chances = _ENOUGH / np.maximum(np.bincount(codes), 1)
-                rows = np.flatnonzero((chances > share)[codes])
-                chosen.append(rows[rng.random(len(rows)) < chances[codes[rows]]])
+                chances = _ENOUGH / np.maximum(np.bincount(codes), 1) - share
+                draws = rng.random(len(codes), np.float32)
+                chosen.append(np.flatnonzero(draws < chances.astype(np.float32).take(codes)))
         return np.concatenate(chosen)
 
     def levels_without(self, marked: np.ndarray) -> np.ndarray:

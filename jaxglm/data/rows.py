@@ -107,7 +107,9 @@ class Rows(Source):
         starts = np.arange(runs) * self.count // runs + jitter
         positions = (starts[:, None] + np.arange(_RUN)).ravel()
         if isinstance(X := self.arrays[0], CodedMatrix):
-            return np.union1d(positions, X.rare_rows(size / self.count))
+            chosen = np.zeros(self.count, dtype=bool)
+            chosen[positions], chosen[X.rare_rows(size / self.count)] = True, True
+            return np.flatnonzero(chosen)
         return positions
 
     def take(self, positions: np.ndarray) -> Any:

@@ -57,7 +57,10 @@ def _with_fast_powers(program: Jaxpr) -> Jaxpr:
     """Replace each power with `_power`. XLA's takes longer than all the rest of a row's work."""
     equations = list(program.eqns)
     for index, old in enumerate(equations):
-        if old.primitive is jax.lax.pow_p and getattr(old.outvars[0].aval, "dtype", None) == float:
+        if (
+            old.primitive is jax.lax.pow_p
+            and getattr(old.outvars[0].aval, "dtype", None) == np.float64
+        ):
             (new,) = jax.make_jaxpr(_power)(*(argument.aval for argument in old.invars)).eqns
             equations[index] = new.replace(invars=old.invars, outvars=old.outvars)
     return program.replace(eqns=equations)

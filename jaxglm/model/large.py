@@ -71,8 +71,9 @@ class _Search:
         """Take Newton steps until the optimum is near, then cheaper ones, and then confirm it."""
         stage = self.iterate(state, until_near=True)
         plain = state.options.penalty is None and state.options.own is None
-        if stage.running and plain and not stage.after.closing:
-            stage = self.approach(stage)
+        for _ in range(3):
+            if stage.running and plain and not stage.before.closing and not stage.after.closing:
+                stage = self.approach(stage)
         if stage.running:
             stage = self.iterate(stage.after, until_near=False)
         return Solution.of(*jax.tree.map(np.asarray, (stage.after, stage.totals)))
@@ -89,9 +90,12 @@ class _Search:
         # The deviance is not stationary in theta, so with theta the closing sweep must come last.
         early = not self.family.unknown
         path = advance(approach.begin(stage.after, first), (20 if early else 0.2) * TOLERANCE)
-        if path.failed:
-            return stage
-        state = path.hand_back(stage.after)
+        if path.failed:  # Measure the information again, at the best point so far.
+            gained = (
+                path.hand_back(stage.after, closing=False) if path.progress > 1 else stage.after
+            )
+            return self.iterate(gained, until_near=True)
+        state = path.hand_back(stage.after, closing=True)
         if self.family.stabilized and stage.before.expected:
             state = state._replace(basis=stage.before.basis)
             totals = self.measure(state, gram_wanted=False)
@@ -100,7 +104,7 @@ class _Search:
             totals = self.measure(state)
         if early and not self.family.canonical:  # Otherwise the solver's last step is Newton's own.
             path = advance(approach.step(path, totals.score, dispersion), 0.2 * TOLERANCE)
-            state = state if path.failed else path.hand_back(state)
+            state = state if path.failed else path.hand_back(state, closing=True)
         sure: Any = np.bool_(early and (self.family.canonical or not path.failed))
         return _Stage(state, totals, solver.step(self.family, state._replace(sure=sure), totals))
 

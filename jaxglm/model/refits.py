@@ -25,7 +25,7 @@ class _Refit(Fitted):
     """The model without some columns, and perhaps with more in its offset."""
 
     def __init__(
-        self, fit: "Fit", excluded: np.ndarray, shift: Any = None, start: Any = None
+        self, fit: "Fit", excluded: np.ndarray, shift: Any = None, start: Any = math.nan
     ) -> None:
         if fit.method == "firth":
             raise InputError(
@@ -35,7 +35,6 @@ class _Refit(Fitted):
         if shift is not None:
             data = data._replace(offset=shift if data.offset is None else shift + data.offset)
         family = fit.family.without("theta") if fit.estimated == "theta" else fit.family
-        start = fit.parameters.recode(fit.parameters.solved) if start is None else start
         optimum = estimate(Rows(data), family, fit.settings, start, excluded)
         kept = int(np.count_nonzero(~(optimum.separation or optimum.solution.basis).aliased))
         super().__init__(
@@ -164,27 +163,24 @@ class _Profile:
 
     def reach(self, critical: float, start: float, se: float, at_start: float = 0.0) -> float:
         """Find where the root is critical, by secant steps kept inside a bracket."""
-        low, high, (last, at_last), t = 0.0, math.inf, (0.0, at_start), critical
+        low, high, last, at_last, t = 0.0, math.inf, 0.0, at_start, float(critical)
+        furthest = 1e9 * (1 + abs(start)) * max(1, 1 / np.abs(self.values).max())
         for _ in range(200):
             root = self.root(start + t * se)
             low, high = (t, high) if root < critical else (low, t)
+            rise = root - at_last
             new = (
-                t + (critical - root) * (t - last) / (root - at_last)
-                if root != at_last
-                else math.inf
+                t + (critical - root) * (t - last) / rise if 0 < abs(rise) < math.inf else math.nan
             )
             # A secant's error is about the product of the last two, and the profile is nearly linear.
-            if abs((new - t) * (new - last)) < 1e-8 and math.isfinite(root + at_last):
+            if abs((new - t) * (new - last)) < 1e-9 * t**2:
                 return start + new * se
-            if high - low < 1e-9 * t:
+            if high - low < 1e-9 * max(t, 1):
                 return start + low * se
-            if low > 1e12:
+            if low * abs(se) > max(furthest, 1e3 * abs(se)):
                 return se * math.inf
-            last, at_last, t = (
-                t,
-                root,
-                new if low < new < min(high, 10 * t) else min((low + high) / 2, 10 * t),
-            )
+            last, at_last = t, root
+            t = new if low < new < min(high, 10 * t) else min((low + high) / 2, 10 * t)
         raise ConvergenceError(
             f"The profile of {self.fit.names[self.column]} is not monotone. Use Wald intervals."
         )

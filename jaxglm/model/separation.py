@@ -116,6 +116,7 @@ def prove(
         part[tied] = 0
         signs[some] = part
         return None, signs
+    span = Span.of(still, null[:, ~images.aliased])  # Aliased columns are held at zero.
     search.settle(search.axes[span.excludes(lambda vectors: vectors)], interior)
     aliased = still.aliased.copy()
     aliased[still.aliased & ~np.asarray(excluded)] = images.aliased

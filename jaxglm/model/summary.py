@@ -87,7 +87,11 @@ def _coefficients(fit: "Fit", columns: dict[str, np.ndarray], ratios: bool) -> l
         ]
         cells += [f"{statistic:.2f}", "<1e-16" if p < 1e-16 else f"{p:.3g}"]
         if not math.isfinite(fit.coef[j]):
-            limit = "±inf" if math.isnan(coef) else f"{coef:+g}".replace("+0", "0")
+            limit = (
+                ("0 or inf" if ratios else "±inf")
+                if math.isnan(coef)
+                else f"{coef:+g}".replace("+0", "0")
+            )
             cells = ["aliased" if fit.aliased[j] else limit] + [""] * (len(cells) - 1)
         table.append([_printable(name), *cells])
     return _align(table)

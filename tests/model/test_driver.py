@@ -151,6 +151,13 @@ def test_an_optimum_at_infinity_that_is_not_separation_raises(reference):
         jg.fit(X, [-1, 0.5, -0.3, 2, 3, 4], jg.Gaussian(link="log"))
 
 
+@pytest.mark.parametrize("start", [-9, 70, -5000])
+def test_a_step_across_a_narrow_peak_is_not_trusted(start):
+    y = np.arange(300) % 3 == 0
+    model = jg.fit(np.ones(300), y, jg.Binomial(link="cauchit"), start=[start])
+    assert_allclose(model.fitted, 1 / 3, rtol=1e-9)
+
+
 def test_running_out_of_iterations_raises():
     with pytest.raises(jg.ConvergenceError, match="did not converge in 2 iterations"):
         jg.fit(*counts(), "poisson", max_iter=2)

@@ -72,6 +72,12 @@ def test_ties_are_found_among_timestamps(n):
     assert_allclose(model.coef, [-INF, INF, tied.coef[1]], rtol=1e-8)
 
 
+def test_aliasing_does_not_make_a_coefficient_diverge():
+    X = np.c_[np.ones(6), np.repeat(np.eye(3), 2, axis=0)[:, [1, 2, 2]]]
+    model = separated_fit(X, [1, 3, 0, 0, 5, 7], "poisson")
+    assert_allclose(model.coef, [np.log(2), -INF, np.log(3), NAN])
+
+
 def test_a_row_of_no_weight_gets_its_limit_if_it_has_one():
     X, y = np.c_[np.ones(7), [1, 2, 3, 4, 0, 2.5, 9], np.ones(7)], [0, 0, 1, 1, 1, 1, 0]
     model = separated_fit(X, y, "binomial", weights=[1, 1, 1, 1, 0, 0, 0])

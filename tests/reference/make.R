@@ -1,5 +1,5 @@
-# Writes fits.json and estimators.json, the values that R gives: Rscript tests/reference/make.R
-# Needs MASS, statmod, brglm2 and jsonlite. The data sets are from R's datasets and MASS packages;
+# Writes the JSON files of values that R gives: Rscript tests/reference/make.R
+# Needs MASS, statmod, sandwich, brglm2 and jsonlite. The data sets are from R's datasets and MASS packages;
 # each case names its own, whose help page credits the original study.
 library(MASS)
 control <- glm.control(epsilon = 1e-14, maxit = 200)
@@ -106,3 +106,28 @@ save(c(
     with_aic("MASS::menarche", "Binomial", fit(cbind(Menarche, Total - Menarche) ~ Age, binomial, menarche))
   )
 ), "estimators.json")
+
+epilepsy <- transform(epil, trt = as.character(trt), visit = paste0("v", period))
+epilepsy <- epilepsy[c("y", "trt", "lbase", "lage", "visit", "subject")]
+formula <- y ~ lbase + trt + lage + visit + lbase:trt
+counts <- glm(formula, poisson, epilepsy, control = control)
+quasi <- glm(formula, quasipoisson, epilepsy, control = control)
+spread <- glm.nb(formula, epilepsy, control = strict)
+errors <- function(cov) unname(sqrt(diag(cov)))
+normal <- lm(y ~ lbase + trt, epilepsy, weights = rep(1:2, 118))
+save(list(list(
+  source = "MASS::epil", data = as.list(epilepsy),
+  se = list(
+    HC0 = errors(sandwich::vcovHC(counts, "HC0")), HC1 = errors(sandwich::vcovHC(counts, "HC1")),
+    HC2 = errors(sandwich::vcovHC(counts, "HC2")), HC3 = errors(sandwich::vcovHC(counts, "HC3"))
+  ),
+  one_way = errors(sandwich::vcovCL(counts, ~subject)),
+  one_way_hc1 = errors(sandwich::vcovCL(counts, ~subject, type = "HC1")),
+  two_way = unname(sandwich::vcovCL(counts, ~ subject + visit)),
+  anova = anova(quasi, test = "F")[-1, "Pr(>F)"],
+  drop1 = drop1(counts, test = "LRT")[-1, "Pr(>Chi)"],
+  score = anova(counts, test = "Rao")[-1, "Rao"],
+  theta = 2 * c(logLik(spread) - logLik(update(spread, . ~ . - visit))),
+  profile = unname(confint(profile(counts, del = 0.02, maxsteps = 300))),
+  observation = unname(predict(normal, epilepsy[1:3, ], interval = "prediction", weights = 2))
+)), "inference.json")
