@@ -150,7 +150,8 @@ def inference() -> None:
             )
             np.testing.assert_allclose(theirs.answer, ours.answer, rtol=1e-4)
             print(
-                f"    {library} {theirs.repeat * 1e3:.0f} ms => {theirs.repeat / ours.repeat:.1f} times"
+                f"    {library} {theirs.repeat * 1e3:.0f} ms => {theirs.repeat / ours.repeat:.1f} "
+                "times"
             )
 
 

@@ -90,7 +90,7 @@ class Basis(NamedTuple):
         norms = (X.times(self.kept) ** 2).sum(axis=1)
         return norms if self.own is None else norms + X.times(self.scales**2)
 
-    def null_vectors(self, among: np.ndarray) -> np.ndarray:
+    def null_vectors(self, among: Tensor) -> np.ndarray:
         """Return the null vectors of the aliased columns among those marked. NumPy."""
         columns = np.flatnonzero(self.aliased & among)
         if self.own is None:

@@ -86,7 +86,7 @@ class Excess(NamedTuple):
 
     Here r is the Pearson residual over the root of the dispersion. Subtracting its share makes e
     insensitive to errors in the coefficients. With weights a, `score` sums a e f, `slope` a f f',
-    `expected` a^2 Var(e) f f' and `observed` a^2 e^2 f f'; `mixed` sums a^2 e f and `square` a^2 f f'.
+    `expected` a^2 Var(e) f f', `observed` a^2 e^2 f f', `mixed` a^2 e f and `square` a^2 f f'.
     """
 
     score: Tensor
@@ -135,7 +135,7 @@ def excess_and_zeros(block: Observations, positions: Array, point: Point) -> tup
 
     copies, inner = rows.copies, rows.copies @ domain.contains(rows.y)
     if not (family.fixed_dispersion or "power" in family.parameters):
-        return sums, Zeros(*[None] * 7, inner=inner)
+        return sums, Zeros._make([None] * 7 + [inner])
     logs, score = log_chance(family, rows.eta), rows.weights * family.score(0 * rows.y, rows.eta)
     chance = jnp.exp(logs)
     slopes = _parameter_slopes(family, log_chance, rows.eta).at[:, 0].set(-logs)
@@ -183,7 +183,7 @@ def _excess(
 
     grams = map(gram, (weight, weight**2 * variance, terms**2))
     score, mixed = rows.copies * terms @ f, rows.copies * terms * weight @ f
-    return Excess(score, *grams, mixed=mixed, square=gram(weight**2)), weighted_excess
+    return Excess._make([score, *grams, mixed, gram(weight**2)]), weighted_excess
 
 
 def _log_variance(family: Family, eta: Array) -> Array:

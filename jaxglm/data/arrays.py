@@ -63,6 +63,11 @@ def as_matrix(values: Any) -> np.ndarray:
     return X
 
 
+def column_names(X: Any) -> list[str]:
+    """Return a table's names, or none for an array. pyarrow's `columns` are the values."""
+    return list(map(str, getattr(X, "column_names", getattr(X, "columns", []))))
+
+
 def used_rows(data: Observations) -> np.ndarray:
     """Return which rows have weight, and are not fitted exactly at infinity."""
     used = np.ones(len(data.y), dtype=bool) if data.limit is None else data.limit == 0

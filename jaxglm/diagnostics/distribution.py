@@ -85,7 +85,7 @@ class Distribution:
     def normal_scores(self, y: ArrayLike, *, seed: int = 0) -> np.ndarray:
         """Return the normal quantiles of P(Y < y) + U P(Y = y), with U uniform."""
         rng = _generator(seed, b"scores")
-        return self._apply(lambda *point: self._scores(*point, rng.random(len(point[0]))), y)
+        return self._apply(lambda y, mu, w: self._scores(y, mu, w, rng.random(len(y))), y)
 
     def least_scores(self, y: ArrayLike) -> np.ndarray:
         """Return the value nearest zero that `normal_scores` could take."""

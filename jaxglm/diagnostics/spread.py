@@ -91,7 +91,7 @@ def binned_variance(fit: Fitted) -> Bins:
 
 def rivals(fit: Fitted, bins: Bins) -> dict[str, Family]:
     """Choose families that the responses allow, leaving out any whose curve is the fit's own."""
-    domain, found = fit.family.variance.domain, {}
+    domain, found = fit.family.variance.domain, dict[str, Family]()
     linear: dict[str, Family] = {"∝ mean": families.QuasiPoisson(), "∝ mean²": families.Gamma()}
     if domain == (0, 1):
         found = (

@@ -1,3 +1,3 @@
-"""Tables and formulas become designs. Imported on first use, since pandas and formulaic are slow to."""
+"""Tables and formulas become designs. Imported on first use, since pandas is slow to load."""
 
 __all__: list[str] = []

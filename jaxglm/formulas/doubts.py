@@ -23,9 +23,10 @@ def check_term(column: Column) -> None:
     if column.numeric:
         return
     if column.kind in ("date", "time") or (column.kind == "text" and _share(column, _DATE) > 0.5):
+        held = "times" if column.kind == "time" else "dates"
         raise InputError(
-            f"Column {name!r} holds {'times' if column.kind == 'time' else 'dates'}, such as {str(column.values[0])!r}. Derive a number from it, "
-            f"such as the days since a start, {meant}"
+            f"Column {name!r} holds {held}, such as {str(column.values[0])!r}. Derive a number "
+            f"from it, such as the days since a start, {meant}"
         )
     if column.kind == "text":
         check_not_numbers(column, meant)
@@ -43,8 +44,9 @@ def check_spellings(name: str, levels: pd.Index, otherwise: str) -> None:
     for level in map(str, levels):
         if (first := seen.setdefault(level.strip().casefold(), level)) != level:
             raise InputError(
-                f"Column {name!r} has the levels {first!r} and {level!r}, which differ only in case or "
-                f"surrounding spaces. Merge them, as with .str.strip().str.lower(), {otherwise}"
+                f"Column {name!r} has the levels {first!r} and {level!r}, which differ only in "
+                "case or surrounding spaces. Merge them, as with .str.strip().str.lower(), "
+                f"{otherwise}"
             )
 
 
@@ -53,8 +55,8 @@ def check_not_numbers(column: Column, otherwise: str = "and fit again.") -> None
         levels = column.values.categories[_counts(column) > 0]
         odd = levels[np.isnan(pd.to_numeric(levels, errors="coerce"))]
         raise InputError(
-            f"Column {column.name!r} holds numbers as text, such as {[*odd, *levels][0]!r}. Convert it to "
-            f"numbers, with missing values for any that are not, {otherwise}"
+            f"Column {column.name!r} holds numbers as text, such as {[*odd, *levels][0]!r}. "
+            f"Convert it to numbers, with missing values for any that are not, {otherwise}"
         )
 
 

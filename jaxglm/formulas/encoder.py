@@ -55,6 +55,8 @@ class Encoder(NamedTuple):
         The user's own functions and constants that the operands name.
     probes
         For each operand that calls such a function: made-up columns, and its values on them.
+    unrepeatable
+        The operands, such as ``I(x - x.mean())``, whose value in a row depends on the other rows.
     """
 
     operands: list[Expression]
@@ -64,6 +66,7 @@ class Encoder(NamedTuple):
     coded: bool
     context: dict[str, Any]
     probes: dict[int, Any]
+    unrepeatable: list[str]
 
     @classmethod
     def learn(
@@ -78,7 +81,7 @@ class Encoder(NamedTuple):
         for operand in operands:
             if operand.bare:
                 doubts.check_term(columns[operand.columns[0]])
-        encoder = cls(operands, [], [{} for _ in operands], [], False, context, {})
+        encoder = cls(operands, [], [{} for _ in operands], [], False, context, {}, [])
         values = encoder.evaluate(columns, count)
         spanning = {o.text: v.spans_intercept for o, v in zip(operands, values, strict=True)}
         index, blocks = {text: i for i, text in enumerate(spanning)}, []
@@ -99,9 +102,15 @@ class Encoder(NamedTuple):
         levels = [list(map(level_key, v.levels)) if isinstance(v, Levels) else None for v in values]
         encoder = encoder._replace(levels=levels, blocks=blocks)
         for place, operand in enumerate(operands):
+            sources = [columns[name] for name in operand.columns]
             if any(callable(context[name]) for name in operand.outside):
-                made_up = {name: columns[name].made_up() for name in operand.columns}
+                made_up = {column.name: column.made_up() for column in sources}
                 encoder.probes[place] = made_up, encoder._probe(place, made_up)
+            if not operand.bare:
+                some = np.array([2 * count // 3, count // 3])
+                few = {c.name: c._replace(values=c.values[some]) for c in sources}
+                if not _same(encoder._try(place, few, 2), _as_numbers(values[place], some)):
+                    encoder.unrepeatable.append(operand.text)
         numeric, slots = encoder._expand(values, count)
         small = Layout.of(np.broadcast_to(0.0, (count, width))).small and width <= _ABSORB_ABOVE
         encoder = encoder._replace(coded=not small and width - len(numeric) > 2 * len(slots) + 8)
@@ -129,6 +138,12 @@ class Encoder(NamedTuple):
         return levels if known is None else levels.recoded(operand.text, known)
 
     def design(self, columns: Mapping[str, Column], count: int) -> Any:
+        if self.unrepeatable:
+            raise InputError(
+                f"{self.unrepeatable[0]} depends on all the rows at once, and would mean something "
+                "else for new ones. Fit with center, scale, poly or bs, which remember the data, "
+                "or with fixed numbers."
+            )
         return self._assemble(*self._expand(self.evaluate(columns, count), count), count)
 
     def without_code(self) -> "Encoder":
@@ -142,12 +157,12 @@ class Encoder(NamedTuple):
         wanted = [name for o in self.operands for name in o.outside if name not in self.context]
         if missing := [name for name in wanted if name not in context]:
             raise InputError(
-                f"The formula calls your {missing[0]}. Pass context={{{missing[0]!r}: {missing[0]}}}."
+                f"The formula calls your {missing[0]}. Pass "
+                f"context={{{missing[0]!r}: {missing[0]}}}."
             )
         encoder = self._replace(context=self.context | {name: context[name] for name in wanted})
         for place, (made_up, before) in self.probes.items():
-            now = encoder._probe(place, made_up)
-            if now.shape != before.shape or not np.allclose(now, before, 1e-10, 0, equal_nan=True):
+            if not _same(encoder._probe(place, made_up), before):
                 raise InputError(
                     f"{self.operands[place].text} does not give the values that it gave in the fit."
                 )
@@ -157,8 +172,9 @@ class Encoder(NamedTuple):
         for operand in self.operands:
             if not operand.harmless:
                 raise InputError(
-                    f"{operand.text} is more than arithmetic and known transforms, which is all that a saved "
-                    "model may hold. Move it into a function of your own, or into a column."
+                    f"{operand.text} is more than arithmetic and known transforms, which is all "
+                    "that a saved model may hold. Move it into a function of your own, or into a "
+                    "column."
                 )
 
     def _probe(self, place: int, made_up: dict[str, Any]) -> np.ndarray:
@@ -166,11 +182,13 @@ class Encoder(NamedTuple):
             name: Column.of(name, values)._replace(kind=kind)
             for name, (values, kind) in made_up.items()
         }
+        return self._try(place, columns, PROBE_ROWS)
+
+    def _try(self, place: int, columns: Mapping[str, Column], count: int) -> np.ndarray:
         try:
-            value = self.evaluate_operand(place, columns, PROBE_ROWS)
+            return _as_numbers(self.evaluate_operand(place, columns, count), slice(None))
         except InputError:  # Made-up rows may make no sense, but should then fail again.
             return np.empty(0)
-        return np.array(value.codes if isinstance(value, Levels) else value.columns, dtype=float)
 
     def _expand(self, values: Sequence[Value], count: int) -> tuple[dict[int, Any], list["_Slot"]]:
         """Return the numeric columns by their places, and a slot for each product with a factor."""
@@ -234,6 +252,15 @@ class Encoder(NamedTuple):
         )
 
 
+def _as_numbers(value: Value, rows: Any) -> np.ndarray:
+    columns = [value.codes] if isinstance(value, Levels) else value.columns
+    return np.array([column[rows] for column in columns], dtype=float)
+
+
+def _same(a: np.ndarray, b: np.ndarray) -> bool:
+    return a.shape == b.shape and np.allclose(a, b, 1e-10, 1e-14 * np.abs(b).max(initial=0))
+
+
 class _Slot(NamedTuple):
     codes: np.ndarray
     values: np.ndarray | None
@@ -245,7 +272,7 @@ class _Slot(NamedTuple):
 def _structure(
     terms: tuple[Any, ...], spanning: tuple[tuple[str, bool], ...]
 ) -> list[tuple[str, float, list[tuple[str, bool]]]]:
-    """Ask formulaic which factors of each term lose a level, by having it encode two made-up rows."""
+    """Learn which factors of each term lose a level, by having formulaic encode two rows."""
     factor, rows = (
         formulaic.parser.types.Factor,
         {t: ["a", "b"] if s else [0, 1] for t, s in spanning},

@@ -41,7 +41,7 @@ _HARMLESS_ATTRIBUTES = {
 
 
 class Expression(NamedTuple):
-    """Python code in which the `columns` are named _0, _1 and so on. `outside` are the user's names."""
+    """Code in which the `columns` are named _0, _1 and so on. `outside` are the user's names."""
 
     text: str
     code: str
@@ -81,7 +81,8 @@ class Expression(NamedTuple):
                     outside[name] = None
                 elif name not in _KNOWN and not (node in called and hasattr(builtins, name)):
                     if node in called:
-                        raise InputError(f"In {text}, the function {name!r} is not defined.")
+                        hint = " Pass offset= or exposure= to glm instead." * (name == "offset")
+                        raise InputError(f"In {text}, the function {name!r} is not defined.{hint}")
                     raise table.unknown(name)
                 return node
 
@@ -134,7 +135,7 @@ class Expression(NamedTuple):
 
 
 def _is_ours(name: str, value: Any) -> bool:
-    """Whether a caller's name for a known transform is that transform, or could not be a better one."""
+    """Whether a caller's name for a known transform only happens to shadow it."""
     origin = getattr(value, "__module__", None) or ""
     return (
         value is _KNOWN[name]

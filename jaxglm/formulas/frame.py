@@ -44,7 +44,7 @@ class Selection(NamedTuple):
         return np.arange(self.table.count)[self.rows]
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return self.table.count if isinstance(self.rows, slice) else len(self.rows)
 
     def numbers(self, role: str) -> np.ndarray | None:
@@ -84,17 +84,22 @@ class Parsed(NamedTuple):
     def of(cls, formula: str, table: Table, context: Mapping[str, Any]) -> "Parsed":
         if not isinstance(formula, str):
             raise InputError(
-                f"The formula comes first, and is text such as 'y ~ x', not {type(formula).__name__}."
+                "The formula comes first, and is text such as 'y ~ x', not "
+                f"{type(formula).__name__}."
             )
         try:
             available = {"__formulaic_variables_available__": [str(name) for name in table.names]}
             parsed = formulaic.Formula.from_spec(formula, context=available)
         except (formulaic.errors.FormulaicError, SyntaxError) as error:
-            raise InputError(f"The formula cannot be read. {error}") from error
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"The formula cannot be read: {cause} Put backticks around a name that has spaces."
+            ) from error
         sides = [getattr(parsed, side, None) for side in ("lhs", "rhs")]
         if not all(isinstance(side, formulaic.SimpleFormula) for side in sides):
             raise InputError(
-                f"A formula has one response and one set of terms, as in 'y ~ x', unlike {formula!r}."
+                "A formula has one response and one set of terms, as in 'y ~ x', unlike "
+                f"{formula!r}."
             )
 
         def operands(terms: Any) -> list[Expression]:
@@ -113,18 +118,22 @@ class Parsed(NamedTuple):
         for name, value in own.items():
             if getattr(value, "shape", (0,))[:1] == (table.count,):
                 raise InputError(
-                    f"{name!r} has a value for each row, but is not in the data. Add it as a column."
+                    f"{name!r} has a value for each row, but is not in the data. Add it as a "
+                    "column."
                 )
         return cls(left, list(parsed.rhs), right, own)
 
     def select(self, table: Table, extras: Mapping[str, Any]) -> Selection:
         names = [name for operand in self.responses + self.operands for name in operand.columns]
         selection = Selection.of(table, names, extras)
-        if not selection.count:
+        if not table.count:
+            raise InputError("The data have no rows. Pass at least one.")
+        if not selection.size:
             shares = {name: pd.isna(table.column(name).values).sum() for name in names}
             worst = max(shares, key=shares.__getitem__)
             raise InputError(
-                f"None of the data's {table.count:,} rows is complete. Column {worst!r} is missing in {shares[worst]:,}."
+                f"None of the data's {table.count:,} rows is complete. Column {worst!r} is missing "
+                f"in {shares[worst]:,}."
             )
         return selection
 
@@ -132,7 +141,7 @@ class Parsed(NamedTuple):
         context = {
             name: self.context[name] for operand in self.operands for name in operand.outside
         }
-        return Encoder.learn(self.terms, self.operands, selection.columns, selection.count, context)
+        return Encoder.learn(self.terms, self.operands, selection.columns, selection.size, context)
 
     def response(self, selection: Selection, family: Family) -> tuple[np.ndarray, Any, str | None]:
         """Return y, the numbers of trials or None, and the label that counts as success or None."""
@@ -159,16 +168,17 @@ class Parsed(NamedTuple):
                 "family exactly two labels. Recode it."
             )
         counts = [
-            Numbers.of(r.text, v, selection.count).columns[0]
+            Numbers.of(r.text, v, selection.size).columns[0]
             for r, v in zip(self.responses, values, strict=True)
         ]
         if len(counts) == 1:
             return counts[0], None, None
         if not binomial:
             raise InputError(
-                f"successes + failures is for binomial families. To fit a sum, write I({first.text} + ...)."
+                "successes + failures is for binomial families. To fit a sum, write "
+                f"I({first.text} + ...)."
             )
-        for response, column in zip(self.responses, counts, strict=True):
-            arrays.refuse(column < 0, column, response.text, "Counts cannot be negative")
+        for response, count in zip(self.responses, counts, strict=True):
+            arrays.refuse(count < 0, count, response.text, "Counts cannot be negative")
         trials = counts[0] + counts[1]
         return counts[0] / np.where(trials > 0, trials, 1), trials, None

@@ -68,7 +68,10 @@ class Levels(NamedTuple):
     codes: np.ndarray
     levels: list[Any]
     contrasts: Any = None
-    spans_intercept = True
+
+    @property
+    def spans_intercept(self) -> bool:
+        return True
 
     @classmethod
     def of(cls, text: str, value: Any, sources: list[Column]) -> "Levels":
@@ -107,8 +110,8 @@ class Levels(NamedTuple):
         if (codes < 0).any():
             known = ", ".join(map(repr, levels[:10])) + ", ..." * (len(levels) > 10)
             raise InputError(
-                f"{text} has the level {self.levels[self.codes[np.argmin(codes)]]!r}, which the model does "
-                f"not know. Its levels are {known}. Recode or drop those rows."
+                f"{text} has the level {self.levels[self.codes[np.argmin(codes)]]!r}, which the "
+                f"model does not know. Its levels are {known}. Recode or drop those rows."
             )
         return Levels(codes, levels, self.contrasts)
 

@@ -21,7 +21,7 @@ PROBE_ROWS = 19
 
 
 class Column(NamedTuple):
-    """Floats with NaN for missing; or a `pd.Categorical`, for text or declared categories; or dates.
+    """Floats with NaN for missing; a `pd.Categorical`, for text or categories; or dates.
 
     Integers and booleans are floats too, so that arithmetic cannot overflow or wrap around.
     """
@@ -156,7 +156,8 @@ class Table:
         )
         if len(column.values) != self.count:
             raise InputError(
-                f"{name!r} has {len(column.values):,} values, but the data have {self.count:,} rows."
+                f"{name!r} has {len(column.values):,} values, but the data have {self.count:,} "
+                "rows."
             )
         return column
 
@@ -168,7 +169,8 @@ class Table:
         near += [known for known in folded.values() if str(name) in known.split()]
         if not near:
             return InputError(
-                f"The data have no column {name!r}. They have: {', '.join(list(folded.values())[:20])}."
+                f"The data have no column {name!r}. They have: "
+                f"{', '.join(list(folded.values())[:20])}."
             )
         quoted = f" In a formula, write `{near[0]}` with the backticks." * (
             not near[0].isidentifier()

@@ -20,7 +20,7 @@ def compare(*fits: Fit) -> "pd.DataFrame":
 
     Returns
     -------
-    A row for each model, in the order given. `df`, `change` (in deviance), `statistic` and `p_value`
+    A row for each model, in order. `df`, `change` (in deviance), `statistic` and `p_value`
     are NaN where the two are not nested, and otherwise use the dispersion of the largest model.
     `delta_aic` is the distance from the least AIC. It is NaN for a quasi family, and for all
     if some models are discrete and others not, since probabilities and densities do not compare.
@@ -44,9 +44,10 @@ def compare(*fits: Fit) -> "pd.DataFrame":
         for name in ("rows", "y", "weights", "frequencies"):
             if not np.array_equal(getattr(fit, name), getattr(fits[0], name)):
                 raise InputError(
-                    f"Models 0 and {index} were fitted to different {'responses' if name == 'y' else name} "
-                    f"({fits[0].n_obs:,} and {fit.n_obs:,} observations), so their fits do not compare. "
-                    "If values are missing, drop those rows before fitting any of the models."
+                    f"Models 0 and {index} were fitted to different "
+                    f"{'responses' if name == 'y' else name} ({fits[0].n_obs:,} and {fit.n_obs:,} "
+                    "observations), so their fits do not compare. If values are missing, drop "
+                    "those rows before fitting any of the models."
                 )
     columns = {
         "family": [repr(fit.family) for fit in fits],

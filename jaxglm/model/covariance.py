@@ -104,12 +104,14 @@ def _groups(fit: "Fit", labels: Any) -> np.ndarray:
         values = values[fit.selection.rows]
     if len(values) != len(fit.used):
         raise InputError(
-            f"cluster needs a label for each of the {len(fit.used):,} rows, but has {len(values):,}."
+            f"cluster needs a label for each of the {len(fit.used):,} rows, but has "
+            f"{len(values):,}."
         )
     codes = pd.factorize(values)[0]
     if (missing := np.flatnonzero((codes < 0) & fit.used)).size:
         raise InputError(
-            f"The cluster of row {fit.rows[missing[0]]} is missing. Fill it in, or drop the row and fit again."
+            f"The cluster of row {fit.rows[missing[0]]} is missing. Fill it in, or drop the row "
+            "and fit again."
         )
     return np.maximum(codes, 0)
 

@@ -154,7 +154,7 @@ def glm(
         encoder, X = parsed.design(selection)
         rows = _as_rows(arrays.observations(X, y, family, **numbers))
     optimum = estimate(rows, family, settings, _as_start(start, X.shape[1]))
-    schema = Schema.of_formula(formula, encoder, given, success, table.count - selection.count)
+    schema = Schema.of_formula(formula, encoder, given, success, table.count - selection.size)
     kept = selection._replace(columns={}, extras={})
     return _announced(Fit(optimum, schema, settings, family.unknown, kept))
 

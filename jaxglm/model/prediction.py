@@ -28,16 +28,16 @@ _SCALES = {"response": True, "link": False}
 
 
 class _NewRows(NamedTuple):
-    """The design of the complete rows, and where those are among all `count`."""
+    """The design of the complete rows, and where those are among all `size`."""
 
     X: Any
     offset: Any
     weights: Any
     rows: Any
-    count: int
+    size: int
 
     def spread(self, values: np.ndarray) -> np.ndarray:
-        result = np.full(self.count, np.nan)
+        result = np.full(self.size, np.nan)
         result[self.rows] = values
         return result
 
@@ -87,7 +87,7 @@ def predict_interval(
 def _observation(
     fit: "Fit", mu: np.ndarray, se: np.ndarray, weights: Any, critical: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Take the fitted distribution's quantiles, further out by the share that the mean's error adds.
+    """Take the fitted distribution's quantiles, further out by what the mean's error adds.
 
     For a normal response this is the exact interval.
     """
@@ -127,10 +127,10 @@ def _read(fit: "Fit", data: Any, given: dict[str, Any]) -> _NewRows:
             )
         given[role] = name if name in table.names else None
     selection = Selection.of(table, schema.encoder.column_names, given)
-    if not selection.count:
+    if not selection.size:
         return _NewRows(np.empty((0, len(fit.names))), None, None, selection.rows, table.count)
     with selection.restating():
-        X = schema.encoder.design(selection.columns, selection.count)
+        X = schema.encoder.design(selection.columns, selection.size)
         offset = arrays.total_offset(
             selection.numbers("offset"), selection.numbers("exposure"), fit.family
         )
@@ -138,17 +138,12 @@ def _read(fit: "Fit", data: Any, given: dict[str, Any]) -> _NewRows:
 
 
 def _read_arrays(fit: "Fit", data: Any, given: dict[str, Any]) -> _NewRows:
-    names, width = list(fit.names), len(fit.names)
-    if (
-        hasattr(data, "iloc")
-        and hasattr(data, "columns")
-        and (found := list(map(str, data.columns))) != names
-    ):
+    names, width, X = list(fit.names), len(fit.names), arrays.as_matrix(data)
+    if (found := arrays.column_names(data) or names) != names:
         if sorted(found) == sorted(names):
-            data = data.iloc[:, [found.index(name) for name in names]]
+            X = X[:, [found.index(name) for name in names]]
         elif set(found) & set(names):
             raise InputError(f"The model was fitted to the columns {names}, but these are {found}.")
-    X = arrays.as_matrix(data)
     X = X.T if np.ndim(data) == 1 and width > 1 else X
     if X.shape[1] != width:
         raise InputError(f"The model has {width} columns, but the new rows have shape {X.shape}.")

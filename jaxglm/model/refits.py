@@ -172,7 +172,7 @@ class _Profile:
             new = (
                 t + (critical - root) * (t - last) / rise if 0 < abs(rise) < math.inf else math.nan
             )
-            # A secant's error is about the product of the last two, and the profile is nearly linear.
+            # A secant's error is less than the product of the last two, on so straight a profile.
             if abs((new - t) * (new - last)) < 1e-9 * t**2:
                 return start + new * se
             if high - low < 1e-9 * max(t, 1):

@@ -203,7 +203,7 @@ class Fit(Fitted):
         Parameters
         ----------
         hypothesis
-            The names of terms or coefficients that equal `value`; equations such as ``"a = 2 * b"``;
+            Names of terms or coefficients that equal `value`; equations such as ``"a = 2 * b"``;
             or a matrix L, for L coef = `value`. By default, all but the intercept.
         """
         return wald.wald_test(self, hypothesis, value, self.cov(cov, cluster=cluster))
@@ -221,8 +221,8 @@ class Fit(Fitted):
         Parameters
         ----------
         test
-            ``"lr"`` (likelihood ratio) or ``"score"``, which are F tests on this fit's dispersion if
-            that is estimated, and otherwise chi-square; or ``"F"``, which uses Pearson's in any case.
+            ``"lr"`` (likelihood ratio) or ``"score"``, which are F tests if the dispersion is
+            estimated and otherwise chi-square; or ``"F"``, which uses Pearson's in any case.
         """
         return refits.drop1(self, test)
 

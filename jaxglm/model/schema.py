@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxglm.data.arrays import used_rows
+from jaxglm.data.arrays import column_names, used_rows
 from jaxglm.data.rows import Rows
 
 
@@ -41,7 +41,7 @@ class Schema(NamedTuple):
     def of_arrays(cls, X: Any, rows: Rows, given: Mapping[str, Any]) -> "Schema":
         intercept, width = _find_intercept(rows), rows.arrays.X.shape[1]
         numbered = ("Intercept" if j == intercept else f"x{j}" for j in range(width))
-        names = list(map(str, getattr(X, "column_names", getattr(X, "columns", numbered))))
+        names = column_names(X) or list(numbered)
         terms: dict[str, list[int]] = {}
         for j, name in enumerate(names):
             terms.setdefault(name, []).append(j)

@@ -54,7 +54,7 @@ def signs_of(data: Observations, family: Family) -> np.ndarray:
 
 
 def empty_levels(data: Observations, family: Family) -> np.ndarray | None:
-    """Return the signs of the rows in levels whose responses are all on one end, if there are any."""
+    """Return the signs of the rows in levels whose responses are all on one end, or None."""
     if not isinstance(data.X, CodedMatrix) or data.limit is not None:
         return None
     used, signs = used_rows(data), np.zeros(len(data.y), dtype=np.int8)

@@ -75,8 +75,8 @@ def read(
                 header = json.loads(arrays["header"].tobytes())
                 if header["version"] > VERSION:
                     raise InputError(
-                        f"{path} has format version {header['version']}, and this jaxglm reads up to "
-                        f"{VERSION}. Upgrade jaxglm."
+                        f"{path} has format version {header['version']}, and this jaxglm reads up "
+                        f"to {VERSION}. Upgrade jaxglm."
                     )
                 contents = _decode(header["contents"], arrays, _records())
         except InputError:
@@ -91,7 +91,8 @@ def read(
             zlib.error,
         ) as error:
             raise InputError(
-                f"{path} is not a saved jaxglm model, or is truncated or damaged. Copy or save it again."
+                f"{path} is not a saved jaxglm model, or is truncated or damaged. Copy or save it "
+                "again."
             ) from error
     schema = contents["schema"]
     if schema.encoder:
@@ -172,7 +173,8 @@ def _rebuild(
             )
         ).size:
             raise InputError(
-                f"The {name} function passed is not the one that was fitted: at mu = {samples['mu'][wrong[0]]:g} it is "
-                f"{values[wrong[0]]:.12g}, and was {samples[name][wrong[0]]:.12g}."
+                f"The {name} function passed is not the one that was fitted: at mu = "
+                f"{samples['mu'][wrong[0]]:g} it is {values[wrong[0]]:.12g}, and was "
+                f"{samples[name][wrong[0]]:.12g}."
             )
     return family

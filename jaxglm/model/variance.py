@@ -70,7 +70,8 @@ def estimate_variance(
         last = damping * step / max(2 * np.sqrt(step @ sums.slope @ step / sums.slope[0, 0]), 1)
         try:
             moved = family.replace(variance=family.variance.with_params((values + last)[1:]))
-            model = fit(X, y, moved, **(options | {"start": model.coef}))
+            options["start"] = model.coef
+            model = fit(X, y, moved, **options)
         except (InputError, ConvergenceError):  # V is not valid there.
             damping /= 4
         else:

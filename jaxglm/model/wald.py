@@ -58,7 +58,8 @@ def coefficients(
 ) -> dict[str, np.ndarray]:
     if exponentiate and fit.family.link.name not in RATIOS:
         raise InputError(
-            f"exp(coef) is a ratio under the {', '.join(RATIOS)} links, not the {fit.family.link.name} link."
+            f"exp(coef) is a ratio under the {', '.join(RATIOS)} links, not the "
+            f"{fit.family.link.name} link."
         )
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         plain = cov == "model" and cluster is None
@@ -113,7 +114,8 @@ def _constraints(fit: "Fit", hypothesis: Any) -> tuple[np.ndarray, Any]:
         matrix = np.atleast_2d(arrays.as_numbers(hypothesis, "The hypothesis"))
         if matrix.shape[1:] != (len(names),):
             raise InputError(
-                f"A hypothesis needs a column for each of the {len(names)} coefficients, but has shape {matrix.shape}."
+                f"A hypothesis needs a column for each of the {len(names)} coefficients, but has "
+                f"shape {matrix.shape}."
             )
         return matrix, 0
     known = {name: [j] for j, name in enumerate(names)} | schema.terms
@@ -127,8 +129,9 @@ def _constraints(fit: "Fit", hypothesis: Any) -> tuple[np.ndarray, Any]:
         constraints = LinearConstraints.from_spec(list(wanted), names)
     except (FormulaicError, KeyError, RuntimeError, ValueError) as error:
         raise InputError(
-            f"{hypothesis!r} is not a term, a coefficient or a linear equation in coefficients. The terms "
-            f"are {', '.join(schema.terms)}. In an equation, put backticks around names with brackets."
+            f"{hypothesis!r} is not a term, a coefficient or a linear equation in coefficients. "
+            f"The terms are {', '.join(schema.terms)}. In an equation, put backticks around names "
+            "with brackets."
         ) from error
     return np.asarray(constraints.constraint_matrix, float), constraints.constraint_values
 

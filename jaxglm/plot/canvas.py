@@ -34,9 +34,13 @@ def legend(ax: "Axes") -> None:
     """Put the key above the plot, where it hides nothing."""
     labels = ax.get_legend_handles_labels()[1]
     if count := len(labels):
-        spacing = {"borderaxespad": 0, "columnspacing": 1.2, "handletextpad": 0.5}
+        spacing: dict[str, Any] = {"borderaxespad": 0, "columnspacing": 1.2, "handletextpad": 0.5}
         columns = count if sum(map(len, labels)) < 64 and count <= 3 else (count + 1) // 2
-        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": min(columns, 3)}
+        place: dict[str, Any] = {
+            "loc": "lower right",
+            "bbox_to_anchor": (1, 1),
+            "ncols": min(columns, 3),
+        }
         ax.legend(frameon=False, fontsize="small", **place, **spacing)
 
 
@@ -52,8 +56,8 @@ def padded(values: np.ndarray, *, margin: float = 0.12, include: Any = (0,)) -> 
 
 
 def levels(ax: "Axes", heights: Any, **style: Any) -> None:
-    style = {"color": "0.2", "linewidth": 0.6, "zorder": 1.5} | style
-    ax.hlines(heights, 0, 1, transform=ax.get_yaxis_transform(), **style)
+    usual: dict[str, Any] = {"color": "0.2", "linewidth": 0.6, "zorder": 1.5}
+    ax.hlines(heights, 0, 1, transform=ax.get_yaxis_transform(), **usual | style)
 
 
 def curve(ax: "Axes", smooth: Smooth, label: str) -> None:

@@ -43,7 +43,7 @@ def influence(fit: Fitted, *, labels: int = 3, ax: "Axes | None" = None) -> "Axe
 def _draw_contours(text: canvas.Labels, rank: int, largest: float) -> None:
     """Draw the round distances on either side of the largest."""
     ax, rounds = text.ax, np.outer(10.0 ** np.arange(-15, 10), [1, 2, 5]).ravel()
-    above = np.searchsorted(rounds[:-1], largest)
+    above = int(np.searchsorted(rounds[:-1], largest))
     h = np.linspace(0, min(ax.get_xlim()[1], 1), 300)[:0:-1]
     label = "Cook's distance"
     for distance in rounds[[max(above - 2, 0), above]]:

@@ -52,22 +52,30 @@ def variance(
     from matplotlib import ticker
 
     ax, bins = canvas.new_axes(ax), spread.binned_variance(fit)
-    rivals = spread.rivals(fit, bins)
-    if candidates is not None:
-        rivals = {
-            repr(f).split("link=")[0].rstrip("(, ") + ")" * bool(f.parameters): f
-            for f in map(as_known_family, candidates)
-        }
+    if candidates is None:
+        rivals = spread.rivals(fit, bins)
+    else:
+        families = enumerate(map(as_known_family, candidates), 1)
+        rivals = {f"{number}. {family.name}": family for number, family in families}
     positive = fit.family.variance.domain == (0, np.inf)
     grid = (np.geomspace if positive else np.linspace)(bins.mu[0], bins.mu[-1], 200)
     own = fit.dispersion * spread.variance_function(fit.family, grid)
     ax.plot(grid, own, color=canvas.ACCENT, label="This model", marker="_" * (len(bins.mu) == 1))
     for index, (name, family) in enumerate(rivals.items()):
-        style = {"color": canvas.OTHERS[index % 4], "linestyle": ["--", ":", "-."][index % 3]}
+        style: dict[str, Any] = {
+            "color": canvas.OTHERS[index % 4],
+            "linestyle": ["--", ":", "-."][index % 3],
+        }
         values = bins.dispersion_for(family) * spread.variance_function(family, grid)
         ax.plot(grid, values, linewidth=1.3, label=name, **style)
     errors = np.abs(bins.limits - bins.variance)
-    look = {"fmt": "o", "color": canvas.POINTS, "markersize": 4, "linewidth": 0.8, "zorder": 3}
+    look: dict[str, Any] = {
+        "fmt": "o",
+        "color": canvas.POINTS,
+        "markersize": 4,
+        "linewidth": 0.8,
+        "zorder": 3,
+    }
     ax.errorbar(bins.mu, bins.variance, errors, label="Observed, with 95% interval", **look)
     if positive:
         ax.set(xscale="log", yscale="log")

@@ -1,4 +1,6 @@
 import numpy as np
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -18,6 +20,19 @@ def test_an_exposure_is_demanded_again():
     expected = 2 * np.exp(by_name.coef @ [1, 30])
     assert_allclose(by_name.predict({"age": 30}, exposure=2), [expected])
     assert_allclose(by_value.predict([[1, 30], [1, np.nan]], exposure=2), [expected, np.nan])
+
+
+@pytest.mark.parametrize("term", ["I(age - age.mean())", "I(age / age.max())", "age.rank()"])
+def test_a_term_that_depends_on_other_rows_does_not_predict(term):
+    with pytest.raises(jg.InputError, match="all the rows at once"):
+        jg.glm(f"claims ~ {term}", policies(), "poisson").predict(policies()[:5])
+
+
+@pytest.mark.parametrize("convert", [lambda frame: frame, pl.from_pandas, pa.Table.from_pandas])
+def test_the_columns_of_a_matrix_are_matched_by_name(convert):
+    data = policies()
+    model = jg.fit(convert(data[["age", "years"]]), data.claims, "poisson")
+    assert_allclose(model.predict(convert(data[["years", "age"]])), model.fitted)
 
 
 def test_an_unseen_level_raises():
