@@ -13,7 +13,7 @@ from jax import Array
 
 from jaxglm.core import theta
 from jaxglm.core.observations import Observations
-from jaxglm.core.solver import State
+from jaxglm.core.state import State
 from jaxglm.core.totals import Totals
 from jaxglm.families import Family
 

@@ -12,23 +12,21 @@ An optimum at infinity shows as information that fades away in some direction. T
 stops, and leaves it to its caller to prove separation or to have it go on.
 """
 
-import enum
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxglm.core.barrier import Barrier
 from jaxglm.core.basis import Basis
-from jaxglm.core.firth import Penalty
 from jaxglm.core.observations import Observations
+from jaxglm.core.state import Options, Solution, State, Status
 from jaxglm.core.sweep import Slab
 from jaxglm.core.theta import Theta
-from jaxglm.core.totals import Totals, Trial, measure
+from jaxglm.core.totals import Totals, measure
 from jaxglm.families import Family
-from jaxglm.pytree import Tensor, select
+from jaxglm.pytree import select
 
 TOLERANCE = 1e-8  # The longest step, in standard errors, that counts as having converged.
 _CLOSE_AFTER = 1e-6  # Newton's method squares this, which is well inside the tolerance.
@@ -36,106 +34,6 @@ _ROUNDING = 16  # A bound on the relative error of eta and of a sum, in units of
 _SUFFICIENT_GAIN = 0.1
 _MAX_IDLE_SWEEPS = 250
 _SUSPECT, _LOST = 1e6, 1e14  # Factors by which the information has faded. The second is rounding.
-
-
-class Status(enum.IntEnum):
-    CONVERGED = 0
-    BOUNDARY = 1
-    SEPARATION = 2
-    FADED = 3
-    ITERATION_LIMIT = 4
-    STALLED = 5
-    INVALID = 6
-    RUNNING = 7
-
-
-class Options(NamedTuple):
-    """How to search.
-
-    Attributes
-    ----------
-    start
-        Coefficients to head for once the rank is known, or NaN.
-    wary
-        Whether to stop at the first sign of separation.
-    excluded, own
-        Columns to leave out, and the design's columns that are not absorbed. See `Basis.identity`.
-    alpha
-        Where 1 / theta starts, if the family leaves it unknown.
-    """
-
-    start: Any
-    max_iter: Any = 100
-    wary: Any = True
-    penalty: Penalty | None = None
-    alpha: Any = None
-    excluded: Any = False
-    own: Any = None
-
-
-class State(NamedTuple):
-    """The last accepted point, and the search from it.
-
-    Attributes
-    ----------
-    direction, length
-        The next trial is at ``coef + length * direction``, with that share of the shift gone.
-    promise
-        The initial slope of the objective along the direction, or zero to accept any valid step.
-    first_diagonal
-        The basis's diagonal at the anchor. Its growth since shows how the information has faded.
-    dispersion
-        A rough estimate, which makes the tolerances free of units.
-    near
-        Whether the objective is by now nearly quadratic, so the information will change little.
-    sure
-        Whether the last step was a Newton step, and within the tolerance.
-    settled
-        Whether the last step was taken in full, and changed no row's information markedly.
-    """
-
-    coef: Array
-    shift: Array
-    anchor: Array
-    basis: Basis
-    barrier: Barrier
-    expected: Array
-    closing: Array
-    ranked: Array
-    direction: Array
-    length: Array
-    promise: Array
-    first_diagonal: Array
-    dispersion: Array
-    near: Array
-    sure: Array
-    settled: Array
-    idle: Array
-    n_iter: Array
-    status: Array
-    theta: Theta | None
-    options: Options
-
-    def trial(self) -> Trial:
-        step = self.length * self.direction
-        return Trial(
-            coef=self.coef + step,
-            shift=self.shift * (1 - self.length),
-            anchor=self.anchor,
-            step=jnp.where(self.shift > 0, 0, step),
-            basis=self.basis,
-            barrier=self.barrier,
-            expected=self.expected,
-            closing=self.closing,
-            penalty=self.options.penalty,
-            alpha=self.theta.alpha if self.theta else None,
-        )
-
-    def moved_to(self, coef: Tensor, *, expected: bool, closing: bool = False) -> "State":
-        """Go on from a point that was found by other means. The solver has yet to measure it."""
-        zero: Any = np.zeros((), self.length.dtype)
-        flags: Any = {"expected": expected, "closing": closing, "sure": False}
-        return self._replace(coef=coef, length=zero, promise=zero, **jax.tree.map(np.bool_, flags))
 
 
 def survey(block: Observations, positions: Array, family: Family) -> Array:
@@ -262,12 +160,11 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
     stake = totals.sums.squared_score / totals.sums.information
     barrier = barrier._replace(stake=jnp.where(state.ranked, barrier.stake, stake))
 
-    def within(tolerance: float, decrement: Array) -> Array:
-        small = decrement <= jnp.maximum(tolerance**2 * dispersion, noise)
-        return small & fitting & ~state.barrier.shrinking
+    def limit(tolerance: float) -> Array:
+        possible = fitting & ~state.barrier.shrinking
+        return jnp.where(possible, jnp.maximum(tolerance**2 * dispersion, noise), -1)
 
-    judged = fitting & ~within(_CLOSE_AFTER, decrement) & ~staged
-    diagonal = basis.diagonal
+    judged = fitting & (decrement > limit(_CLOSE_AFTER)) & ~staged
     onward = here._replace(
         basis=basis,
         barrier=barrier,
@@ -275,7 +172,7 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
         direction=direction,
         length=jnp.ones(()),
         promise=jnp.where(judged, decrement, 0),
-        first_diagonal=jnp.where(state.ranked, state.first_diagonal, diagonal),
+        first_diagonal=jnp.where(state.ranked, state.first_diagonal, basis.diagonal),
         dispersion=dispersion,
         near=fitting & here.settled & (barrier.strength == 0),
     )
@@ -286,29 +183,31 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
         onward = select(ready, _with_theta(onward, theta, leap=jnp.isinf(extra)), waiting)
         decrement += jnp.where(ready, extra, jnp.inf)
 
-    closing, arrived = within(_CLOSE_AFTER, decrement), within(TOLERANCE, decrement)
-    confirmed = arrived | (state.sure & closing)
-    done = confirmed & state.closing & here.settled & (magnification < 100)
-    faded = jnp.where(basis.aliased, 0, diagonal / onward.first_diagonal).max() ** 2
-    lost = closing & (faded > _LOST) & (basis.condition > _LOST)
-    status = jnp.select(
-        [lost | (state.options.wary & fitting & (faded > _SUSPECT)), done & barrier.holds, done],
-        [Status.FADED, Status.BOUNDARY, Status.CONVERGED],
-        state.status,
-    )
+    close, arrived = decrement <= limit(_CLOSE_AFTER), decrement <= limit(TOLERANCE)
+    confirmed = (arrived | (state.sure & close)) & here.settled & (magnification < 100)
+    return select(usable, _conclude(family, state, onward, close, arrived, confirmed), again)
+
+
+def _conclude(
+    family: Family, old: State, new: State, close: Array, arrived: Array, confirmed: Array
+) -> State:
+    """Decide whether to stop, and whether the next sweep is a closing one."""
+    basis, holds, done = new.basis, new.barrier.holds, confirmed & old.closing
+    faded = jnp.where(basis.aliased, 0, basis.diagonal / new.first_diagonal).max() ** 2
+    suspect = old.options.wary & (new.shift == 0) & (faded > _SUSPECT)
+    lost = close & (faded > _LOST) & (basis.condition > _LOST)
+    outcomes = [Status.FADED, Status.BOUNDARY, Status.CONVERGED]
     # Fisher steps can lead away from an optimum, so a closing sweep that fails goes back to Newton.
-    back = state.closing & state.settled & ~arrived & (not family.canonical)
-    polish = done & ~barrier.holds & family.canonical
-    onward = onward._replace(
-        coef=here.coef + jnp.where(polish, onward.direction, 0),
-        length=jnp.where(back, 0, onward.length),
-        promise=jnp.where(back, 0, onward.promise),
-        expected=closing & ~back,
-        closing=closing & ~back,
-        sure=arrived & ~state.expected,
-        status=status,
+    back = old.closing & old.settled & ~arrived & (not family.canonical)
+    return new._replace(
+        coef=new.coef + jnp.where(done & ~holds & family.canonical, new.direction, 0),
+        length=jnp.where(back, 0, new.length),
+        promise=jnp.where(back, 0, new.promise),
+        expected=close & ~back,
+        closing=close & ~back,
+        sure=arrived & ~old.expected,
+        status=jnp.select([suspect | lost, done & holds, done], outcomes, old.status),
     )
-    return select(usable, onward, again)
 
 
 def _with_theta(state: State, theta: Theta, leap: Array) -> State:
@@ -335,40 +234,6 @@ def _noise(coef: Array, basis: Basis, totals: Totals, dispersion: Array) -> Arra
     in_eta = jnp.abs(totals.lengths) @ coef**2 + totals.sums.magnitude
     in_score = len(coef) * basis.condition * dispersion
     return (_ROUNDING * jnp.finfo(coef.dtype).eps) ** 2 * (in_eta + in_score)
-
-
-class Solution(NamedTuple):
-    """What is kept of the last state and sweep."""
-
-    coef: Tensor
-    basis: Basis
-    deviance: Array
-    pearson: Array
-    n_obs: Array
-    fingerprint: Array
-    feasible: Array
-    n_iter: Array
-    status: Array
-    theta: Theta | None
-
-    @property
-    def succeeded(self) -> Array:
-        return self.status <= Status.SEPARATION
-
-    @classmethod
-    def of(cls, state: State, totals: Totals) -> "Solution":
-        return cls(
-            coef=state.coef,
-            basis=state.basis,
-            deviance=totals.deviance,
-            pearson=totals.sums.pearson,
-            n_obs=totals.sums.n_obs,
-            fingerprint=totals.fingerprint,
-            feasible=state.shift == 0,
-            n_iter=state.n_iter,
-            status=state.status,
-            theta=state.theta,
-        )
 
 
 def measure_next(

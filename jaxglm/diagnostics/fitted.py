@@ -12,7 +12,7 @@ from jaxglm.core import influence
 from jaxglm.core.moments import Point
 from jaxglm.core.observations import Observations, fingerprint
 from jaxglm.core.residuals import KINDS
-from jaxglm.core.solver import Solution
+from jaxglm.core.state import Solution
 from jaxglm.data.rows import Rows
 from jaxglm.diagnostics import checks
 from jaxglm.diagnostics.distribution import Distribution

@@ -57,8 +57,9 @@ class Column(NamedTuple):
             values.to_numpy(float, na_value=np.nan) if values.dtype != float else values.to_numpy()
         )
         if kind == "integer" and np.nanmax(np.abs(numbers), initial=0) > 2**53:
-            codes, levels = pd.factorize(values)  # Floats would merge such identifiers.
-            return cls._of_codes(name, codes, levels.map(str), "text")
+            codes, levels = pd.factorize(values)
+            if len(levels) > pd.Series(numbers).nunique():  # Floats would merge these identifiers.
+                return cls._of_codes(name, codes, levels.map(str), "text")
         return cls(name, numbers, kind)
 
     @classmethod

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import jax
 import numpy as np
 
 from jaxglm.distributions.likelihood import law_of
@@ -81,8 +82,6 @@ def compare(*fits: Fit) -> "pd.DataFrame":
 
 
 def _same_family(a: Fit, b: Fit) -> bool:
-    import jax
-
     first, second = (
         f.family.without("theta") if f.estimated == "theta" else f.family for f in (a, b)
     )

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from jaxglm.core import residuals, totals
 from jaxglm.core.observations import Observations, fingerprint
-from jaxglm.core.solver import Solution
+from jaxglm.core.state import Solution
 from jaxglm.data import arrays
 from jaxglm.data.rows import Rows
 from jaxglm.diagnostics.fitted import Fitted

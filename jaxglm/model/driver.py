@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxglm.core import solver
-from jaxglm.core.solver import Options, Solution, Status
+from jaxglm.core.state import Options, Solution, Status
 from jaxglm.core.sweep import COMPILER_OPTIONS
 from jaxglm.data.arrays import check_finite, check_scales
 from jaxglm.data.rows import Rows

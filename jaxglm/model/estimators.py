@@ -8,7 +8,8 @@ import numpy as np
 import scipy
 
 from jaxglm.core.firth import Penalty
-from jaxglm.core.solver import TOLERANCE, Options
+from jaxglm.core.solver import TOLERANCE
+from jaxglm.core.state import Options
 from jaxglm.data.arrays import used_rows
 from jaxglm.data.rows import Rows
 from jaxglm.distributions.likelihood import Likelihood

@@ -11,8 +11,9 @@ from tqdm import tqdm
 
 from jaxglm.core import approach, solver
 from jaxglm.core.observations import Observations
-from jaxglm.core.solver import TOLERANCE, Options, Solution, State, Status
+from jaxglm.core.solver import TOLERANCE
 from jaxglm.core.span import Span
+from jaxglm.core.state import Options, Solution, State, Status
 from jaxglm.core.totals import Totals
 from jaxglm.data.coded import CodedMatrix
 from jaxglm.data.rows import Rows, Sample, Source

@@ -1,6 +1,6 @@
 """Tests and intervals that refit the model: `anova`, `drop1` and profile limits."""
 
-import itertools
+import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +45,7 @@ class _Refit(Fitted):
             rank=kept,
             estimated=family.unknown,
         )
-        self.optimum, self.excluded = optimum, excluded
+        self.optimum = optimum
 
 
 def deviance_change(smaller: Any, larger: Any) -> float:
@@ -66,51 +66,38 @@ def deviance_change(smaller: Any, larger: Any) -> float:
 
 def anova(fit: "Fit", test: str) -> "pd.DataFrame":
     effects = fit.schema.effects
-    models = [_Refit(fit, fit.schema.mask(effects[i:])) for i in _checked(fit, test, effects)]
-    return _table(fit, test, dict(zip(effects, itertools.pairwise([*models, fit]), strict=True)))
+    return _table(
+        fit, test, {term: (effects[i:], effects[i + 1 :]) for i, term in enumerate(effects)}
+    )
 
 
 def drop1(fit: "Fit", test: str) -> "pd.DataFrame":
     operands = {term: set(fit.schema.operands[term]) for term in fit.schema.effects}
-    terms = [
-        term
-        for term, own in operands.items()
-        if not any(own < other for other in operands.values())
-    ]
-    pairs = {
-        terms[i]: (_Refit(fit, fit.schema.mask([terms[i]])), fit)
-        for i in _checked(fit, test, terms)
-    }
-    return _table(fit, test, pairs)
+    inner = {term for term, own in operands.items() if any(own < o for o in operands.values())}
+    return _table(fit, test, {term: ([term], []) for term in operands if term not in inner})
 
 
-def _checked(fit: "Fit", test: str, terms: list[str]) -> range:
-    choose(str(test).lower(), dict.fromkeys(["lr", "f", "score"]), "test")
+def _table(fit: "Fit", test: str, plan: dict[str, tuple[list[str], list[str]]]) -> "pd.DataFrame":
+    """Compare pairs of models, which are given by the terms that they leave out."""
+    test = choose(str(test).lower(), {name: name for name in ("lr", "f", "score")}, "test")
     fit.verify()
-    return range(len(terms))
+    scale = fit.pearson_dispersion if test == "f" else fit.dispersion
+    df_resid = fit.df_resid if test == "f" else reference_df(fit)
 
+    @functools.lru_cache(2)
+    def without(*terms: str) -> Any:
+        return _Refit(fit, fit.schema.mask(list(terms))) if terms else fit
 
-def _table(fit: "Fit", test: str, pairs: dict[str, tuple[Any, Any]]) -> "pd.DataFrame":
-    scale, df_resid = fit.dispersion, reference_df(fit)
-    if test.lower() == "f":
-        scale, df_resid = fit.pearson_dispersion, fit.df_resid
-    rows = []
-    for smaller, larger in pairs.values():
+    rows = np.empty((len(plan), 4))
+    for row, (fewer, more) in zip(rows, plan.values(), strict=True):
+        smaller, larger = without(*fewer), without(*more)
         df = larger.rank - smaller.rank
         change = max(deviance_change(smaller, larger), 0.0) if df else 0.0
-        statistic = (
-            _score_statistic(smaller, getattr(larger, "excluded", False))
-            if test.lower() == "score"
-            else change
-        )
-        result = Test.of(statistic / (scale or np.nan), df, df_resid)
-        rows.append((df, change, result.statistic, result.p_value))
-    columns = zip(
-        ("df", "deviance", "statistic", "p_value"),
-        zip(*rows, strict=True) if rows else [[]] * 4,
-        strict=True,
-    )
-    return frame({name: list(values) for name, values in columns}, list(pairs))
+        size = _score_statistic(smaller, fit.schema.mask(more)) if test == "score" else change
+        result = Test.of(size / (scale or np.nan), df, df_resid)
+        row[:] = df, change, result.statistic, result.p_value
+    columns = dict(zip(("df", "deviance", "statistic", "p_value"), rows.T, strict=True))
+    return frame(columns, list(plan)).astype({"df": int})
 
 
 def _score_statistic(smaller: _Refit, excluded: Any) -> float:

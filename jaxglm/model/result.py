@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from jaxglm.core import influence
 from jaxglm.core.moments import Point
 from jaxglm.core.observations import Observations
-from jaxglm.core.solver import Status
+from jaxglm.core.state import Status
 from jaxglm.data.arrays import as_count
 from jaxglm.data.coded import CodedMatrix
 from jaxglm.data.rows import Rows
@@ -59,6 +59,11 @@ class Fit(Fitted):
         open, and its standard error is NaN.
     family
         The family, with any estimated theta or power filled in.
+
+    Notes
+    -----
+    `optimum`, `parameters`, `schema`, `selection` and `settings` serve the rest of the package, and
+    may change.
     """
 
     def __init__(

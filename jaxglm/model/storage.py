@@ -14,8 +14,8 @@ import numpy as np
 
 from jaxglm import families
 from jaxglm.core.basis import Basis
-from jaxglm.core.solver import Solution
 from jaxglm.core.span import Span
+from jaxglm.core.state import Solution
 from jaxglm.core.theta import Theta
 from jaxglm.diagnostics.pointwise import link_scale, variance_function
 from jaxglm.distributions.likelihood import Likelihood
