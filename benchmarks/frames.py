@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from problems import Answer
+from scipy import sparse
 
 LEVELS = {"a": 150, "b": 80, "c": 40, "d": 20, "e": 8, "f": 3}
 NUMBERS = ["x0", "x1", "x2", "x3"]
@@ -53,6 +54,16 @@ class Table:
             return pl.from_pandas(frame.drop(columns="group")), frame.y.to_numpy()
         return frame, frame.y.to_numpy()
 
+    def scoring_step(
+        self, frame: pd.DataFrame, y: np.ndarray, coef: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the Newton step from `coef`, and the standard errors there, in SciPy."""
+        dummies = pd.get_dummies(frame[self.factors], drop_first=True, sparse=True, dtype=np.int8)
+        X = sparse.hstack([np.ones((self.n, 1)), dummies.sparse.to_coo(), frame[NUMBERS]], "csr")
+        mu = np.exp(X @ coef)
+        cov = np.linalg.inv((X.T @ X.multiply(mu[:, None])).toarray())
+        return cov @ (X.T @ (y - mu)), np.sqrt(np.diag(cov))
+
 
 def jaxglm(table: Table, frame: pd.DataFrame, y: np.ndarray) -> Answer:
     import warnings
@@ -79,7 +90,7 @@ def _glum_model(table: Table, frame: pd.DataFrame, y: np.ndarray) -> tuple:
 def glum(table: Table, frame: pd.DataFrame, y: np.ndarray) -> Answer:
     model, X = _glum_model(table, frame, y)
     mu = model.predict(X)
-    se = model.std_errors(X, y, mu, dispersion=1.0, robust=False, expected_information=True)
+    se = model.std_errors(X, y, mu, dispersion=1.0, robust=False)
     return Answer(np.r_[model.intercept_, model.coef_], se, model.family_instance.deviance(y, mu))
 
 
@@ -88,7 +99,7 @@ def _prepared(
 ) -> Callable:
     if library == "glum":
         model, X = _glum_model(table, frame, y)
-        options = {"clusters": frame.cluster.to_numpy(), "expected_information": True}
+        options = {"clusters": frame.cluster.to_numpy()}
         return {
             "predict": lambda: model.predict(X),
             "clustered errors": lambda: model.std_errors(X, y, **options),

@@ -33,9 +33,7 @@ SLOW = {fitters.statsmodels, fitters.glmax, "glm.fit"}
 def compare(problem: Problem, peers: list) -> None:
     """Time everyone, and hold jaxglm's answer against NumPy's and the peers' against jaxglm's."""
     ours = measure(fitters.jaxglm, problem)
-    step, se = problem.scoring_step(*problem.generate(), ours.answer.coef)
-    np.testing.assert_array_less(np.abs(step), 1e-6 * se)
-    np.testing.assert_allclose(ours.answer.se, se, rtol=1e-6)
+    verify(problem, ours)
     report_header(problem)
     report("jaxglm", ours, ours)
     times = {}
@@ -46,6 +44,12 @@ def compare(problem: Problem, peers: list) -> None:
         times[name] = theirs.repeat
     fastest = min(times, key=times.get)
     print(f"=> {times[fastest] / ours.repeat:.1f} times as fast as {fastest}, the fastest peer")
+
+
+def verify(problem: Problem | frames.Table, ours: Measurement) -> None:
+    step, se = problem.scoring_step(*problem.generate(), ours.answer.coef)
+    np.testing.assert_array_less(np.abs(step), 1e-6 * se)
+    np.testing.assert_allclose(ours.answer.se, se, rtol=1e-6)
 
 
 def report_header(problem: object, memory: str = "memory / X") -> None:
@@ -116,9 +120,11 @@ def tables() -> None:
         ours = measure(frames.jaxglm, table)
         report_header(table, "GB")
         report("jaxglm", ours, ours)
+        if variant in ("", "skewed"):
+            verify(table, ours)
         if variant not in ("nested", "empty levels"):  # glum has no answer for these.
             theirs = measure(frames.glum, table)
-            np.testing.assert_allclose(theirs.answer.se, ours.answer.se, rtol=1e-5)
+            np.testing.assert_allclose(theirs.answer.deviance, ours.answer.deviance, rtol=1e-9)
             report("glum", theirs, ours)
     table = frames.Table(5_000_000, "", (5000, 8))
     ours = measure(frames.jaxglm, table)

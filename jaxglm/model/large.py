@@ -126,7 +126,11 @@ def _start_from_sample(rows: Rows, search: _Search, options: Options) -> State |
     null = state.basis.null_vectors(~options.excluded)
     if null.size and search.sweep(_count_outside, Span.of(state.basis, null)):
         return search.begin(options._replace(start=coef))
-    return state.moved_to(coef, expected=search.family.stabilized)
+    if search.family.stabilized:  # The first pass's information then serves to the end.
+        return state.moved_to(coef, expected=True)
+    # The first pass only steers, and can spare four more digits before it must rotate the rows.
+    basis = state.basis._replace(condition=np.asarray(state.basis.condition / 1e4))
+    return state._replace(basis=basis).moved_to(coef, expected=False)
 
 
 def _softener(rows: Rows, family: Family) -> Callable[[Observations], Observations]:
