@@ -83,6 +83,9 @@ def _glum_model(table: Table, frame: pd.DataFrame, y: np.ndarray) -> tuple:
     if table.variant not in ("", "skewed"):
         X = X if isinstance(X, pd.DataFrame) else X.to_pandas()
         X = X.astype(dict.fromkeys(table.factors, "category"))
+        X = X.assign(
+            **{f: X[f].cat.reorder_categories(sorted(X[f].cat.categories)) for f in table.factors}
+        )
     model = GeneralizedLinearRegressor(family="poisson", drop_first=True, gradient_tol=1e-8)
     return model.fit(X, y), X
 

@@ -95,12 +95,12 @@ def link_scale(family: Family, mu: np.ndarray) -> np.ndarray:
     return _evaluate(_link, family, _Points(mu))
 
 
-def inverse_link(family: Family, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return mu and its slope."""
-    out = np.empty(len(eta)), np.empty(len(eta))
-    if len(eta):
-        Rows(_Points(eta)).fill(out, _inverse_link, family)
-    return out
+def inverse_link(family: Family, eta: np.ndarray) -> np.ndarray:
+    return _evaluate(_mean, family, _Points(eta))
+
+
+def inverse_link_slope(family: Family, eta: np.ndarray) -> np.ndarray:
+    return _evaluate(_slope, family, _Points(eta))
 
 
 class _Points(NamedTuple):
@@ -135,9 +135,12 @@ def _variance(block: _Points, positions: Array, family: Family) -> tuple[None, A
     return None, family.variance(family.variance.domain.mean(block.mu)).value + 0 * block.mu
 
 
-def _inverse_link(block: _Points, positions: Array, family: Family) -> tuple[None, Any]:
-    mean = family.mean(block.mu)
-    return None, (mean.value, mean.slope.value + 0 * block.mu)
+def _mean(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:
+    return None, family.mean(block[0]).value
+
+
+def _slope(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:
+    return None, family.mean(block[0]).slope.value + 0 * block[0]
 
 
 def _link(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:

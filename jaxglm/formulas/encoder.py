@@ -134,8 +134,7 @@ class Encoder(NamedTuple):
                 doubts.check_not_numbers(sources[0], "and try again.")
                 raise InputError(f"{operand.text} was numeric in the fit, and must be here too.")
             return Numbers.of(operand.text, value, count)
-        levels = Levels.of(operand.text, value, sources)
-        return levels if known is None else levels.recoded(operand.text, known)
+        return Levels.of(operand.text, value, sources, known)
 
     def design(self, columns: Mapping[str, Column], count: int) -> Any:
         if self.unrepeatable:
@@ -240,8 +239,10 @@ class Encoder(NamedTuple):
                 X[np.arange(count), slot.codes] = 1 if slot.values is None else slot.values
             return X[:, :width]
         dense = np.empty((count, len(numeric)))
-        for index, column in enumerate(numeric.values()):
-            dense[:, index] = column
+        sources = [np.broadcast_to(column, count) for column in numeric.values()]
+        for first in range(0, count, 8192):  # Rows that stay in cache while their columns are set.
+            for index, column in enumerate(sources):
+                dense[first : first + 8192, index] = column[first : first + 8192]
         slots.sort(key=lambda slot: -slot.width * (slot.values is None))
         own, (_, values, start, size) = None, slots[0]
         if values is None and _ABSORB_ABOVE < size < width:

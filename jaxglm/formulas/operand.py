@@ -74,8 +74,8 @@ class Levels(NamedTuple):
         return True
 
     @classmethod
-    def of(cls, text: str, value: Any, sources: list[Column]) -> "Levels":
-        """Keep a declared order, sort any other, and drop the levels that no row has."""
+    def of(cls, text: str, value: Any, sources: list[Column], known: Any = None) -> "Levels":
+        """Keep a `known` or declared order, or else sort. Drop new levels that no row has."""
         data, contrasts, declared = value if isinstance(value, Categorical) else Categorical(value)
         column = Column.of(text, getattr(data, "__wrapped__", data))
         if isinstance(column.values, pd.Categorical):
@@ -94,6 +94,8 @@ class Levels(NamedTuple):
         arrays.refuse(
             codes < 0, np.broadcast_to(np.nan, len(codes)), text, "A factor needs a level"
         )
+        if known is not None:
+            return cls(codes, levels, contrasts).recoded(text, known)
         present = list(itertools.compress(levels, np.bincount(codes, minlength=len(levels))))
         if declared is not None:
             wanted = set(map(level_key, present))

@@ -117,16 +117,28 @@ def _groups(fit: "Fit", labels: Any) -> np.ndarray:
 
 
 def _between(fit: "Fit", codes: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    X, basis, n = fit.optimum.rows.arrays.X, fit.parameters.basis, len(codes)
+    X, basis = fit.optimum.rows.arrays.X, fit.parameters.basis
     count = np.count_nonzero(np.bincount(codes[fit.used]))
     if count < 2:
         raise InputError("Clustered errors need at least two clusters.")
-    X = X.sparse() if isinstance(X, CodedMatrix) else X
-    members = scipy.sparse.csc_array((scores, codes, np.arange(n + 1)))
     meat, step = np.zeros((X.shape[1],) * 2), max(2**23 // X.shape[1], 1)
-    members = members.tocsr() if members.shape[0] > step else members
-    for start in range(0, members.shape[0], step):
-        sums = members[start : start + step] @ X
-        whitened = basis.whiten((sums.toarray() if scipy.sparse.issparse(sums) else sums).T)
+    parts: Any = [slice(None)]
+    if codes.max() >= step:  # The clusters' sums would be as large as X, so take some at a time.
+        order = np.argsort(codes // step, kind="stable")
+        parts = np.split(order, np.cumsum(np.bincount(codes // step))[:-1])
+    for rows in parts:
+        whitened = basis.whiten(_grouped(X[rows], codes[rows] % step, scores[rows]).T)
         meat += whitened @ whitened.T
     return meat * count / (count - 1)
+
+
+def _grouped(X: Any, groups: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Sum the rows of X, each times its score, within groups."""
+    members = scipy.sparse.csc_array((scores, groups, np.arange(len(groups) + 1)))
+    if not isinstance(X, CodedMatrix):
+        return members @ X
+    sums = np.zeros((members.shape[0], X.shape[1] + 1))
+    sums[:, X.columns.numeric], starts = members @ X.numeric, groups * sums.shape[1]
+    for codes, values in zip(X.codes, X.values, strict=True):
+        np.add.at(sums.ravel(), starts + codes, scores if values is None else scores * values)
+    return sums[:, :-1]

@@ -13,7 +13,7 @@ from jaxglm.core.span import Span
 from jaxglm.data import arrays
 from jaxglm.data.rows import Rows
 from jaxglm.diagnostics import Distribution
-from jaxglm.diagnostics.pointwise import inverse_link, variance_function
+from jaxglm.diagnostics.pointwise import inverse_link, inverse_link_slope, variance_function
 from jaxglm.distributions.likelihood import require_law
 from jaxglm.errors import InputError
 from jaxglm.families.options import choose
@@ -37,6 +37,8 @@ class _NewRows(NamedTuple):
     size: int
 
     def spread(self, values: np.ndarray) -> np.ndarray:
+        if len(values) == self.size:
+            return values
         result = np.full(self.size, np.nan)
         result[self.rows] = values
         return result
@@ -45,7 +47,7 @@ class _NewRows(NamedTuple):
 def predict(fit: "Fit", data: Any, scale: str, **given: Any) -> np.ndarray:
     response, new = choose(scale, _SCALES, "scale"), _read(fit, data, given)
     eta = _linear(fit, new, None)[0]
-    return new.spread(inverse_link(fit.family, eta)[0] if response else eta)
+    return new.spread(inverse_link(fit.family, eta) if response else eta)
 
 
 def predict_interval(
@@ -70,11 +72,10 @@ def predict_interval(
             edges = [float(edge) for edge in family.edges()]
         for edge in edges:  # An interval stops where the mean would leave its range.
             limits = np.maximum(limits, edge) if inside > edge else np.minimum(limits, edge)
-        centre, slope = inverse_link(family, centre)
-        se, limits = (
-            se * np.abs(slope),
-            np.sort(inverse_link(family, limits.ravel())[0].reshape(2, -1), axis=0),
-        )
+        se *= np.abs(inverse_link_slope(family, centre))
+        centre = inverse_link(family, centre)
+        first, second = (inverse_link(family, limit) for limit in limits)
+        limits = np.array([np.minimum(first, second), np.maximum(first, second)])
     if observation:
         se, limits = _observation(fit, centre, se, new.weights, critical)
     columns = {"fit": centre, "se": se, "lower": limits[0], "upper": limits[1]}

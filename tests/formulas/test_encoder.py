@@ -62,6 +62,7 @@ def test_codes_give_the_results_of_their_matrix(terms, areas, empty):
         lambda model: model.leverage(),
         lambda model: model.table(cov="HC3").se,
         lambda model: model.table(cluster=data.power).se,
+        lambda model: model.table(cluster=np.arange(6000)).se,
         lambda model: model.check().statistic[["link", "variance"]],
     ):
         assert_allclose(measure(coded), measure(dense), rtol=1e-6)

@@ -29,6 +29,11 @@ def test_sandwich_errors_agree_with_r():
     assert_allclose(model.cov(cluster=["subject", "visit"]), R["two_way"], rtol=1e-6)
 
 
+def test_a_cluster_for_each_of_many_rows_is_hc0():
+    model, n = jg.fit(*counts(n=150_000, p=60), "poisson"), 150_000
+    assert_allclose(model.cov(cluster=np.arange(n)) * (n - 1) / n, model.cov("HC0"), atol=1e-16)
+
+
 def test_frequencies_are_repeated_rows_in_every_inference():
     copies = np.arange(len(DATA)) % 3
     weighted = epilepsy("quasi_poisson", frequencies=copies)
