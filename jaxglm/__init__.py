@@ -1,6 +1,6 @@
 """Generalized linear models and their diagnostics, on JAX."""
 
-from jaxglm import plot
+from jaxglm import core, plot
 from jaxglm.diagnostics import Distribution, information_scale, residuals, unit_deviance
 from jaxglm.errors import ConvergenceError, InputError, SeparationWarning
 from jaxglm.families import (
@@ -52,6 +52,7 @@ __all__ = [
     "Tweedie",
     "VarianceEstimate",
     "compare",
+    "core",
     "diagnose",
     "estimate_variance",
     "fit",

@@ -19,13 +19,14 @@ import numpy as np
 from jax import Array, lax
 
 from jaxglm.core.design import Dense, Design
+from jaxglm.precision import ByPrecision
 from jaxglm.pytree import Tensor
 
 # A column is aliased if what is left of it, after projecting out the earlier ones, is this small
 # beside the column itself, or beside the terms that cancelled to leave it.
-RANK_TOLERANCE, _CANCELLATION = 1e-12, 1e-14
-_GRAM_ERROR = 1e-14  # Relative to the diagonal.
-_ROTATE_ABOVE = 1e6
+RANK_TOLERANCE, _CANCELLATION = ByPrecision(1e-12, 1e-5), ByPrecision(1e-14, 1e-6)
+_GRAM_ERROR = ByPrecision(1e-14, 1e-6)  # Relative to the diagonal.
+_ROTATE_ABOVE = ByPrecision(1e6, 1e2)
 _PANEL = 32
 
 
@@ -124,11 +125,11 @@ class Basis(NamedTuple):
                 gram = X.transpose_times(images * weights[:, None]).at[self.own].set(gram)
             return gram, X.squares(weights)
 
-        return lax.cond(self.condition > _ROTATE_ABOVE, rotated, plain)
+        return lax.cond(self.condition > _ROTATE_ABOVE(), rotated, plain)
 
     def express(self, gram: Array, lengths: Array) -> tuple[Array, Array | None]:
         """Turn the sums of `measure` into V' G V for the `vectors` V, and G V's absorbed rows."""
-        old, rotated = self.vectors, self.condition > _ROTATE_ABOVE
+        old, rotated = self.vectors, self.condition > _ROTATE_ABOVE()
         if self.own is None:
             return lax.cond(rotated, lambda: gram, lambda: old.T @ gram @ old), None
         absorbed = (self.scales > 0)[:, None]
@@ -155,14 +156,14 @@ class Basis(NamedTuple):
 
         gram, lengths = jnp.where(active[:, None] & active[None], gram, 0), jnp.abs(lengths)
         negligible = find_rank * jnp.maximum(
-            RANK_TOLERANCE**2 * self._of_own(lengths * self.diagonal**2),
-            _CANCELLATION**2 * (lengths @ old**2),
+            RANK_TOLERANCE() ** 2 * self._of_own(lengths * self.diagonal**2),
+            _CANCELLATION() ** 2 * (lengths @ old**2),
         )
-        change, pivots = _orthogonalize(gram, jnp.maximum(negligible, 100 * _GRAM_ERROR * sizes))
+        change, pivots = _orthogonalize(gram, jnp.maximum(negligible, 100 * _GRAM_ERROR() * sizes))
 
         terms = sizes @ change**2
-        resolved = pivots > jnp.maximum(negligible, 100 * _GRAM_ERROR * terms)
-        dropped = find_rank & (jnp.maximum(pivots, 0) + _GRAM_ERROR * terms <= negligible)
+        resolved = pivots > jnp.maximum(negligible, 100 * _GRAM_ERROR() * terms)
+        dropped = find_rank & (jnp.maximum(pivots, 0) + _GRAM_ERROR() * terms <= negligible)
         gone = ~active | dropped
         aliased = gone if self.own is None else aliased.at[self.own].set(gone)
         pivots = jnp.where(resolved, pivots, 1)

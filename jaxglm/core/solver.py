@@ -26,6 +26,7 @@ from jaxglm.core.sweep import Slab
 from jaxglm.core.theta import Theta
 from jaxglm.core.totals import Totals, measure
 from jaxglm.families import Family
+from jaxglm.precision import ByPrecision
 from jaxglm.pytree import select
 
 TOLERANCE = 1e-8  # The longest step, in standard errors, that counts as having converged.
@@ -33,7 +34,8 @@ _CLOSE_AFTER = 1e-6  # Newton's method squares this, which is well inside the to
 _ROUNDING = 16  # A bound on the relative error of eta and of a sum, in units of epsilon.
 _SUFFICIENT_GAIN = 0.1
 _MAX_IDLE_SWEEPS = 250
-_SUSPECT, _LOST = 1e6, 1e14  # Factors by which the information has faded. The second is rounding.
+# Factors by which the information has faded. The second is rounding.
+_SUSPECT, _LOST = 1e6, ByPrecision(1e14, 1e6)
 
 
 def survey(block: Observations, positions: Array, family: Family) -> Array:
@@ -89,7 +91,7 @@ def step(family: Family, state: State, totals: Totals) -> State:
     promised = state.length * state.promise
     # Past a peak, a slope that rises again is too rough for the quadrature to be trusted.
     rough = (totals.path.min() < 0) & (
-        jnp.diff(totals.path, prepend=promised).max() > 1e-6 * promised
+        jnp.diff(totals.path, prepend=promised).max() > 1e-3 * promised
     )
     enough = (promised == 0) | ((totals.gain >= _SUFFICIENT_GAIN * promised) & ~rough)
     new = lax.cond(
@@ -195,7 +197,7 @@ def _conclude(
     basis, holds, done = new.basis, new.barrier.holds, confirmed & old.closing
     faded = jnp.where(basis.aliased, 0, basis.diagonal / new.first_diagonal).max() ** 2
     suspect = old.options.wary & (new.shift == 0) & (faded > _SUSPECT)
-    lost = close & (faded > _LOST) & (basis.condition > _LOST)
+    lost = close & (faded > _LOST()) & (basis.condition > _LOST())
     outcomes = [Status.FADED, Status.BOUNDARY, Status.CONVERGED]
     # Fisher steps can lead away from an optimum, so a closing sweep that fails goes back to Newton.
     back = old.closing & old.settled & ~arrived & (not family.canonical)

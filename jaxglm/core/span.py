@@ -24,7 +24,7 @@ class Span(NamedTuple):
     @classmethod
     def of(cls, basis: Basis, null: np.ndarray) -> "Span":
         terms = abs(basis.lengths) ** 0.5 @ abs(null)
-        slack = RANK_TOLERANCE * basis.unwhiten(generic(len(null)))
+        slack = RANK_TOLERANCE.double * basis.unwhiten(generic(len(null)))
         return cls(null / (terms + 1e-150) @ generic(null.shape[1]), slack)
 
     def excludes(self, times: Callable[[Any], Any]) -> Any:

@@ -93,6 +93,19 @@ class Slab(PyTree):
     capacity: int = static()
     block_size: int = static()
 
+    @classmethod
+    def of(cls, arrays: Any) -> "Slab":
+        """Make one slab of traced arrays, whose length is part of the program in any case."""
+        count = len(arrays[0])
+        size = math.ceil(count / math.ceil(count / 4096))
+        padding = -count % size
+
+        def window(array: Array) -> Window:
+            padded = jnp.pad(array, [(0, padding)] + [(0, 0)] * (array.ndim - 1), mode="edge")
+            return RowMajor(padded.ravel(), 0, array.shape[1:])
+
+        return cls(jax.tree.map(window, arrays), 0, count, count + padding, size)
+
     def total(self, kernel: Callable[..., T], /, *arguments: Any) -> T:
         """Sum the kernel's results."""
         return self.sweep(lambda *block: (kernel(*block, *arguments), None))[0]

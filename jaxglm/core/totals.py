@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 from numpy.polynomial import legendre
 
-from jaxglm.core import firth, residuals, theta
+from jaxglm.core import firth, kinds, theta
 from jaxglm.core.barrier import Barrier
 from jaxglm.core.basis import Basis
 from jaxglm.core.observations import Observations, fingerprint
@@ -25,7 +25,7 @@ def _radau(order: int) -> tuple[np.ndarray, np.ndarray]:
     return (nodes + 1) / 2, np.linalg.inv(legendre.legvander(nodes, order - 1))[0]
 
 
-_NODES, _WEIGHTS = _radau(4)
+_NODES, _WEIGHTS = (values.tolist() for values in _radau(4))
 _MARGIN = 1e-4  # The share of its distance from an edge that a step must leave to each row.
 
 
@@ -117,7 +117,7 @@ class Totals(NamedTuple):
     @property
     def gain(self) -> Array:
         """The objective's rise. It is finite and free of cancellation where the deviance is not."""
-        return _WEIGHTS @ self.path
+        return jnp.array(_WEIGHTS) @ self.path
 
 
 def measure(
@@ -173,7 +173,7 @@ def measure(
 
     def judge() -> tuple[Array, Array]:
         step = block.X.times(trial.step)
-        slopes = jax.vmap(objective_slope)(eta[None] - jnp.outer(1 - _NODES, step))
+        slopes = jax.vmap(objective_slope)(eta[None] - jnp.outer(1 - jnp.array(_NODES), step))
         before = weighted(family.information(eta - step))
         moving = jnp.abs(information - before) > 0.25 * before + 1e-280
         return slopes @ jnp.where(used, step, 0), moving.sum(dtype=float)
@@ -190,7 +190,8 @@ def measure(
         gram_wanted, lambda: basis.measure(block.X, curvature), lambda: nothing
     )
     path, moving = lax.cond(trial.step.any(), judge, lambda: (jnp.zeros(len(_NODES)), zero))
-    closed = lax.cond(trial.closing, close, lambda: (zero, jnp.zeros(len(block) - 1, jnp.uint64)))
+    hashes = jax.eval_shape(fingerprint, block, positions)
+    closed = lax.cond(trial.closing, close, lambda: (zero, jnp.zeros_like(hashes)))
     total_score, scalars = block.X.transpose_times(pull), jnp.stack(sums).sum(axis=1)
     return Totals(total_score, gram, lengths, scalars, path, moving, closed[0], closed[1], slopes)
 
@@ -203,4 +204,4 @@ def _resolution(family: Family) -> Array:
 
 def deviance(block: Observations, positions: Array, family: Family, eta: Array) -> Array:
     weights = block.total_weights(positions)
-    return (residuals.deviance(family, block.y, family.mean(eta), weights) ** 2).sum()
+    return (kinds.deviance(family, block.y, family.mean(eta), weights) ** 2).sum()

@@ -148,7 +148,6 @@ def check_weights(weights: np.ndarray, name: str) -> None:
 def check_responses(y: np.ndarray, family: Family, used: Any = True) -> None:
     """Refuse a response outside the family's range, unless its row has no weight."""
     (low, high), closed = family.variance.domain, family.allows_ends
-    wrong = (y < low) | (y > high) if closed else (y <= low) | (y >= high)
     remedy = "Correct or drop that row."
     if (low, high) == (0, np.inf):
         rule = "cannot be negative" if closed else "must be positive"
@@ -156,7 +155,7 @@ def check_responses(y: np.ndarray, family: Family, used: Any = True) -> None:
     else:
         rule = f"must lie between {low:g} and {high:g}"
         remedy += " For counts, pass proportions with the trials as weights." * (high == 1)
-    refuse(wrong & used, y, "y", f"{family.name} responses {rule}", remedy)
+    refuse(~family.allows(y) & used, y, "y", f"{family.name} responses {rule}", remedy)
 
 
 def total_offset(offset: Any, exposure: Any, family: Family) -> Any:

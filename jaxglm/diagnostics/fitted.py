@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 
 from jaxglm.core import influence
+from jaxglm.core.kinds import KINDS
 from jaxglm.core.moments import Point
 from jaxglm.core.observations import Observations, fingerprint
-from jaxglm.core.residuals import KINDS
 from jaxglm.core.state import Solution
 from jaxglm.data.rows import Rows
 from jaxglm.diagnostics import checks

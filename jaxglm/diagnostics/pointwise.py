@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from jaxglm.core.residuals import KINDS
+from jaxglm.core.kinds import KINDS
 from jaxglm.data import arrays
 from jaxglm.data.rows import Rows
 from jaxglm.errors import InputError

@@ -107,7 +107,7 @@ class NegativeBinomial(Family):
 
     def __init__(self, theta: float | None = None, *, link: str | Link = "log") -> None:
         theta = None if theta is None else as_number(theta, "theta", allow_infinite=True)
-        if theta is not None and theta <= 0:
+        if isinstance(theta, float) and theta <= 0:
             raise InputError(f"theta must be positive, not {theta:g}.")
         super().__init__(variances.NegativeBinomialVariance(theta), link)
 
@@ -131,7 +131,7 @@ class Tweedie(Family):
 
     def __init__(self, power: float | None = None, *, link: str | Link = "log") -> None:
         power = None if power is None else as_number(power, "The Tweedie power")
-        if power is not None and power < 1:
+        if isinstance(power, float) and power < 1:
             raise InputError(
                 f"The Tweedie power must be at least 1, not {power:g}. Use Gaussian for a power "
                 "of 0, and Quasi(lambda mu: mu**k) for any other."
@@ -143,8 +143,8 @@ class Tweedie(Family):
         return {"power": self.variance.power}
 
     @property
-    def allows_ends(self) -> bool:
-        return self.variance.power is None or bool(self.variance.power < 2)
+    def allows_ends(self) -> Any:
+        return self.variance.power is None or self.variance.power < 2
 
 
 @final

@@ -1,5 +1,6 @@
 """A user's variance function, continued as a power law where floats cannot follow it."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, final
 
@@ -10,10 +11,11 @@ from jax import Array
 
 from jaxglm.errors import InputError
 from jaxglm.families.domain import Domain, Mean
-from jaxglm.families.options import as_domain, as_number
+from jaxglm.families.options import as_domain, as_number, is_traced
 from jaxglm.families.scaled import Number, Scaled
 from jaxglm.families.traced import Traced
 from jaxglm.families.variances import Variance
+from jaxglm.precision import is_double
 from jaxglm.pytree import static
 
 
@@ -44,15 +46,21 @@ class CustomVariance(Variance):
     tails: tuple[Tail, Tail]
 
     def __init__(self, function: Callable[..., Any], domain: Any, params: Sequence[float]) -> None:
-        numbers = tuple(as_number(value, "Each of params") for value in np.atleast_1d(params))
+        values: Any = params if np.iterable(params) else [params]
+        numbers = tuple(as_number(value, "Each of params") for value in values)
         traced = Traced(function, 1 + len(numbers), "variance function")
         vars(self).update(function=traced, interval=as_domain(domain))
         vars(self).update(vars(self.with_params(numbers)))
 
     def with_params(self, params: Any) -> "CustomVariance":
         """Return the same function with other parameters, checked and probed afresh."""
+        if any(map(is_traced, params)):
+            if not is_double():
+                raise InputError("Quasi takes traced params only if jax_enable_x64 is on.")
+            tails = _probe(self.function, self.interval, jax.lax.stop_gradient(tuple(params)))[2]
+            return self.replace(params=tuple(params), tails=tails)
         numbers = tuple(map(float, params))
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), jax.ensure_compile_time_eval():
             mu, values, tails = jax.device_get(_probe(self.function, self.interval, numbers))
         _check_positive(mu, values, self.interval)
         return self.replace(params=numbers, tails=tails)
@@ -70,6 +78,9 @@ class CustomVariance(Variance):
         ]:
             if np.isinf(end):
                 continue
+            if not is_double():
+                nearest = math.log(max(1e-8, 1e-5 * abs(end)))
+                tail = tail._replace(log_reach=jnp.maximum(tail.log_reach, nearest))
             limited, beyond = tail.limit(distance)
             close = distance.value <= jnp.abs(mean.value)
             mu = jnp.where(close, end + inward * limited, mu)

@@ -57,6 +57,11 @@ class Family(PyTree):
         """Whether a response may equal a finite end of the variance's domain."""
         return True
 
+    def allows(self, y: Number) -> Number:
+        """Return whether each response is in range."""
+        domain = self.variance.domain
+        return domain.contains(y) | (((y == domain.low) | (y == domain.high)) & self.allows_ends)
+
     @property
     def means(self) -> Domain:
         """The means that both the variance function and the link allow."""

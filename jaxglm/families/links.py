@@ -15,7 +15,10 @@ from jaxglm.families.domain import POSITIVE, REAL, UNIT, Domain, logistic
 from jaxglm.families.options import as_domain, as_number, choose
 from jaxglm.families.scaled import Number, Scaled
 from jaxglm.families.traced import Traced
+from jaxglm.precision import ByPrecision
 from jaxglm.pytree import PyTree, select, static
+
+_SERIES, _STEEP = ByPrecision(30, 8), ByPrecision(300, 40)
 
 
 class Inverse(NamedTuple):
@@ -97,9 +100,15 @@ class Probit(Link):
     def inverse(self, eta: Array) -> Inverse:
         size, exponent = jnp.where(eta < 0, -eta, eta), -(eta**2) / 2
         # JAX's erfcx underflows to zero in a narrow band, before it turns to its own series.
-        near, far, density = jnp.minimum(size, 30), jnp.maximum(size, 30), (2 * math.pi) ** -0.5
+        near, far, density = (
+            jnp.minimum(size, _SERIES()),
+            jnp.maximum(size, _SERIES()),
+            (2 * math.pi) ** -0.5,
+        )
         series = jnp.polyval(jnp.array([10395.0, -945, 105, -15, 3, -1, 1]), far**-2) / far
-        factor = jnp.where(size < 30, special.erfcx(near / math.sqrt(2)) / 2, density * series)
+        factor = jnp.where(
+            size < _SERIES(), special.erfcx(near / math.sqrt(2)) / 2, density * series
+        )
         return _symmetric(eta, Scaled(factor, exponent), Scaled(density, exponent))
 
 
@@ -119,8 +128,8 @@ class Cloglog(Link):
         return jnp.log(-jnp.log1p(-mu))
 
     def inverse(self, eta: Array) -> Inverse:
-        # Below -40, mu / exp(eta) rounds to 1. Above 300, even log(1 - mu) is as good as infinite.
-        rate = jnp.exp(jnp.clip(eta, -40, 300))
+        # Below -40, mu / exp(eta) rounds to 1. Far above, even log(1 - mu) is as good as infinite.
+        rate = jnp.exp(jnp.clip(eta, -40, _STEEP()))
         mu = Scaled(-jnp.expm1(-rate) / jnp.where(eta < 0, rate, 1), jnp.where(eta < 0, eta, 0))
         return Inverse(mu, Scaled(exponent=-rate), Scaled(exponent=eta - rate))
 
@@ -206,7 +215,7 @@ class CustomLink(Link):
     ) -> None:
         forward, backward = Traced(link, 1, "link"), Traced(inverse, 1, "inverse link")
         means = as_domain(domain)
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), jax.ensure_compile_time_eval():
             mu, back, limits = jax.device_get(_round_trip(forward, backward, means))
         wrong = ~np.isclose(back, mu, rtol=1e-8, atol=1e-12)
         if wrong.any():

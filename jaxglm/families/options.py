@@ -5,6 +5,8 @@ import math
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+import jax
+
 from jaxglm.errors import InputError
 from jaxglm.families.domain import Domain
 
@@ -20,7 +22,14 @@ def choose(name: Any, choices: Mapping[str, T], role: str) -> T:
     raise InputError(f"Unknown {role} {name!r}.{hint} Choose from: {', '.join(choices)}.")
 
 
-def as_number(value: Any, role: str, *, allow_infinite: bool = False) -> float:
+def is_traced(value: Any) -> bool:
+    return isinstance(value, jax.core.Tracer)
+
+
+def as_number(value: Any, role: str, *, allow_infinite: bool = False) -> Any:
+    """Return a float, or a traced scalar as it is."""
+    if is_traced(value) and not value.shape:
+        return value
     try:
         number = float(value)
     except (TypeError, ValueError):

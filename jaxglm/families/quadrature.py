@@ -10,15 +10,16 @@ from jax import Array
 from numpy.polynomial import legendre
 
 from jaxglm.families.scaled import Number, Scaled
+from jaxglm.precision import ByPrecision
 
 _ORDER = 16
 _MAX_WIDTH = 8.0
 _MAX_PANELS = 4000
 # A smooth panel's error is about the square of its last Legendre coefficients.
-_ROUGHNESS = 1e-6
-_NEGLIGIBLE = 1e-11
+_ROUGHNESS = ByPrecision(1e-6, 1e-3)
+_NEGLIGIBLE = ByPrecision(1e-11, 1e-6)
 # From here on an integrand is taken to be a pure exponential, which diverges unless it decays.
-_FAR, _LEAST_DECAY = 1000.0, 1e-11
+_FAR, _LEAST_DECAY = 1000.0, ByPrecision(1e-11, 1e-4)
 
 
 def _lobatto() -> tuple[np.ndarray, np.ndarray]:
@@ -30,7 +31,8 @@ def _lobatto() -> tuple[np.ndarray, np.ndarray]:
     return (nodes + 1) / 2, np.linalg.inv(legendre.legvander(nodes, _ORDER - 1))[[0, -2, -1]]
 
 
-_NODES, _RULES = _lobatto()
+# As lists, because JAX remembers the precision in which it first saw an array.
+_NODES, _RULES = (values.tolist() for values in _lobatto())
 
 
 class _March(NamedTuple):
@@ -69,18 +71,18 @@ def integrate(
         last = jnp.abs(remaining) <= march.width
         stride = jnp.where(last, remaining, heading * march.width)
         width, position = jnp.abs(stride), march.position + stride
-        smooth, positive = integrand(march.position[None] + jnp.outer(_NODES, stride))
+        smooth, positive = integrand(march.position[None] + jnp.outer(jnp.array(_NODES), stride))
         density = positive.value
         values = smooth * density
         (mean, roughness), (_, hidden) = _examine(values), _examine(density)
         total = march.total + stride * mean
         roughness = jnp.fmax(roughness, hidden)
-        matters = roughness * width * jnp.abs(mean) > _NEGLIGIBLE / 10 * jnp.abs(total)
-        rough = (roughness > _ROUGHNESS) & matters
+        matters = roughness * width * jnp.abs(mean) > _NEGLIGIBLE() / 10 * jnp.abs(total)
+        rough = (roughness > _ROUGHNESS()) & matters
 
         asymptote = sign * jnp.exp(log_far[0] + decay * (_FAR - heading * position))
         whole = total + heading * asymptote / decay
-        met = endless & (jnp.abs(values[-1] - asymptote) <= _NEGLIGIBLE * decay * jnp.abs(whole))
+        met = endless & (jnp.abs(values[-1] - asymptote) <= _NEGLIGIBLE() * decay * jnp.abs(whole))
         arrived = met | last | ~jnp.isfinite(total)
 
         hold = march.done | rough
@@ -93,7 +95,7 @@ def integrate(
         )
 
     empty = endless & (start == stop)
-    diverges = endless & ~empty & ~(decay > _LEAST_DECAY)
+    diverges = endless & ~empty & ~(decay > _LEAST_DECAY())
     total = jnp.where(diverges, heading * sign * jnp.inf, 0)
     march = _March(start, jnp.full_like(start, _MAX_WIDTH), total, empty | diverges, jnp.array(0))
     march = jax.lax.while_loop(lambda m: ~m.done.all() & (m.panels < _MAX_PANELS), advance, march)
@@ -102,5 +104,5 @@ def integrate(
 
 def _examine(values: Array) -> tuple[Array, Array]:
     """Return a panel's mean, and the size of its last Legendre coefficients relative to that."""
-    mean, *highest = _RULES @ values
+    mean, *highest = jnp.array(_RULES) @ values
     return mean, sum(map(jnp.abs, highest)) / jnp.abs(mean)

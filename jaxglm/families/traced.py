@@ -11,10 +11,11 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 
 from jaxglm.errors import InputError
 from jaxglm.families.scaled import Number
+from jaxglm.precision import is_double
 
 
 class Traced:
-    """An elementwise function, traced once. Two are equal if they compute the same program.
+    """An elementwise function, traced once in each precision. Two are equal if their programs are.
 
     As a static field it makes `jit` reuse code for an equal lambda, and never for a function whose
     variables have changed since.
@@ -24,27 +25,33 @@ class Traced:
         def scalar(*arguments: Array) -> Array:
             return jnp.reshape(jnp.asarray(function(*arguments), dtype=float), ())
 
+        def trace(double: bool) -> Callable[..., Array]:
+            with jax.enable_x64(double):
+                program = jax.make_jaxpr(scalar)(
+                    *[jax.ShapeDtypeStruct((), jnp.result_type(float))] * n_arguments
+                )
+                # The trace refers to any array that the function closed over, which may yet change.
+                constants = [np.array(constant) for constant in program.consts]
+                frozen = jaxpr_as_fun(ClosedJaxpr(_with_fast_powers(program.jaxpr), constants))
+            return lambda *arguments: frozen(*arguments)[0]
+
+        try:
+            self._functions = {double: trace(double) for double in (True, False)}
+        except Exception as error:
+            raise InputError(
+                f"The {role} cannot be traced by JAX. It must take {n_arguments} number(s) and "
+                "return one, using arithmetic and jax.numpy only: jnp.log for np.log or "
+                f"math.log, and jnp.where for if. Tracing it raised {type(error).__name__}: "
+                + str(error).partition("\n")[0]
+            ) from error
         with jax.enable_x64(True):
             arguments = [jax.ShapeDtypeStruct((), np.float64)] * n_arguments
-            try:
-                program = jax.make_jaxpr(scalar)(*arguments)
-            except Exception as error:
-                raise InputError(
-                    f"The {role} cannot be traced by JAX. It must take {n_arguments} number(s) and "
-                    "return one, using arithmetic and jax.numpy only: jnp.log for np.log or "
-                    f"math.log, and jnp.where for if. Tracing it raised {type(error).__name__}: "
-                    + str(error).partition("\n")[0]
-                ) from error
-            # The trace refers to any array that the function closed over, which may yet change.
-            constants = [np.array(constant) for constant in program.consts]
-            self._function = jaxpr_as_fun(ClosedJaxpr(_with_fast_powers(program.jaxpr), constants))
-            self._text = jax.jit(self._scalar).lower(*arguments).as_text()
-
-    def _scalar(self, *arguments: Array) -> Array:
-        return self._function(*arguments)[0]
+            self._text = jax.jit(self._functions[True]).lower(*arguments).as_text()
 
     def __call__(self, *arguments: Number) -> Array:
-        return jnp.vectorize(self._scalar)(*(jnp.asarray(a, dtype=float) for a in arguments))
+        return jnp.vectorize(self._functions[is_double()])(
+            *(jnp.asarray(a, dtype=float) for a in arguments)
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Traced) and self._text == other._text

@@ -4,21 +4,22 @@ import math
 from typing import ClassVar, final
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxglm.families.domain import POSITIVE, REAL, UNIT, Domain, Mean
 from jaxglm.families.links import Identity, Link, Log, Logit
 from jaxglm.families.quadrature import integrate
 from jaxglm.families.scaled import Number, Scaled
+from jaxglm.precision import ByPrecision
 from jaxglm.pytree import PyTree, select
 
 # Within this relative distance of mu, y - mu would cancel in the deviance's usual forms.
-_NEAR = 1e-4
+_NEAR = ByPrecision(1e-4, 2e-2)
+_DEEP, _HUGE = ByPrecision(600, 70), ByPrecision(1e100, 1e15)
 # The two-point Gauss rule on (0, 1) for the weight function 2 (1 - s).
 _NODES = (0.4 - math.sqrt(6) / 10, 0.4 + math.sqrt(6) / 10)
 _WEIGHTS = (0.5 + math.sqrt(6) / 18, 0.5 - math.sqrt(6) / 18)
-_KNOTS = np.linspace(-7, 7, 8)
+_KNOTS = tuple(map(float, range(-7, 8, 2)))
 
 
 class Variance(PyTree):
@@ -51,7 +52,7 @@ class Variance(PyTree):
         gap, near = self._gap(y, mean)
         # Next to mu, d / (y - mu)^2 is a weighted mean of 1 / V, which is smooth through y = mu.
         first, second = (1 / self(mean.shifted(s * jnp.where(near, gap, 0))).value for s in _NODES)
-        near &= jnp.abs(second - first) < 10 * _NEAR * first
+        near &= jnp.abs(second - first) < 10 * _NEAR() * first
         precision = _WEIGHTS[0] * first + _WEIGHTS[1] * second
         root = jnp.sqrt(jnp.where(near, precision, self._deviance(y, mean, ~near)))
         return root * jnp.where(near, gap, jnp.sign(gap))
@@ -74,7 +75,9 @@ class Variance(PyTree):
     def _gap(self, y: Array, mean: Mean) -> tuple[Array, Array]:
         """Return y - mu, and whether it is so small that two points of V span it."""
         gap, reach = mean.difference(y), jnp.minimum(mean.above.value, mean.below.value)
-        return gap, jnp.abs(gap) <= _NEAR * (jnp.abs(mean.value) if self.domain == REAL else reach)
+        return gap, jnp.abs(gap) <= _NEAR() * (
+            jnp.abs(mean.value) if self.domain == REAL else reach
+        )
 
     def scale(self, mean: Mean) -> Array:
         """Return the integral of V ** -0.5, from the domain's lower end if it converges there."""
@@ -114,23 +117,23 @@ class Variance(PyTree):
         ends = [
             (end, limit) for end, limit in zip(self.domain, REAL, strict=True) if math.isfinite(end)
         ]
-        ys, limits = jnp.repeat(jnp.array(ends).T, _KNOTS.size, axis=1)
-        table = integral(ys, jnp.tile(_KNOTS, len(ends)), limits).reshape(len(ends), -1)
+        ys, limits = jnp.repeat(jnp.array(ends).T, len(_KNOTS), axis=1)
+        table = integral(ys, jnp.tile(jnp.array(_KNOTS), len(ends)), limits).reshape(len(ends), -1)
         place = (start - _KNOTS[0]) / (_KNOTS[1] - _KNOTS[0])
         knot = jnp.where(stop > 0, jnp.ceil(place), jnp.floor(place)).astype(int)
-        joins = jnp.isinf(stop) & (knot >= 0) & (knot < _KNOTS.size)
+        joins = jnp.isinf(stop) & (knot >= 0) & (knot < len(_KNOTS))
         rest = jnp.where(joins, jnp.where(stop > 0, table[-1][knot], table[0][knot]), 0)
-        return integral(y, start, jnp.where(joins, jnp.asarray(_KNOTS)[knot], stop)) + rest
+        return integral(y, start, jnp.where(joins, jnp.array(_KNOTS)[knot], stop)) + rest
 
 
 def _log_ratio(y: Array, mu: Scaled, gap: Array) -> Array:
     """Return log(y / mu) to full relative precision, given y - mu. It is zero where y = 0."""
-    tiny = mu.exponent < -600  # Further down, mu would underflow.
-    smaller = jnp.where(gap > 0, jnp.where(tiny, mu.factor * math.exp(-600), mu.value), y)
+    tiny = mu.exponent < -_DEEP()  # Further down, mu would underflow.
+    smaller = jnp.where(gap > 0, jnp.where(tiny, mu.factor * math.exp(-_DEEP()), mu.value), y)
     excess = jnp.where(gap > 0, gap, -gap) / jnp.where(y > 0, smaller, 1)
     size = jnp.log1p(excess)
     return jnp.where(
-        y > 0, jnp.where(gap > 0, size, -size) - jnp.where(tiny, mu.exponent + 600, 0), 0
+        y > 0, jnp.where(gap > 0, size, -size) - jnp.where(tiny, mu.exponent + _DEEP(), 0), 0
     )
 
 
@@ -264,16 +267,16 @@ class NegativeBinomialVariance(Variance):
         excess = mean.value / self.theta
         # With a small theta, real optima have means whose squares overflow.
         huge = Scaled(mean.above.factor / self.theta, mean.above.exponent)
-        return mean.above * select(excess > 1e20, huge, Scaled(1 + excess))
+        return mean.above * select(excess > _HUGE(), huge, Scaled(1 + excess))
 
     def scale(self, mean: Mean) -> Array:
-        root = jnp.sqrt(jnp.minimum(self.theta, 1e100))
+        root = jnp.sqrt(jnp.minimum(self.theta, _HUGE()))
         return 2 * root * jnp.arcsinh(mean.above.sqrt().value / root)
 
     def _deviance(self, y: Array, mean: Mean, wanted: Array) -> Array:
         # This is the binomial deviance of y successes in y + theta trials. Its two terms are
         # positive, while those of the usual form cancel when theta is small.
-        theta = jnp.minimum(self.theta, 1e100)
+        theta = jnp.minimum(self.theta, _HUGE())
         share = theta / (mean.value + theta)
         trials, gap = Scaled((y + theta) / (mean.value + theta)), (y - mean.value) * share
         successes = _poisson_deviance(y, mean.above * trials, gap)

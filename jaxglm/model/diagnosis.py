@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from jaxglm.core import residuals, totals
+from jaxglm.core import kinds, totals
 from jaxglm.core.observations import Observations, fingerprint
 from jaxglm.core.state import Solution
 from jaxglm.data import arrays
@@ -83,7 +83,7 @@ def diagnose(
 
 def _measure(block: Observations, positions: Array, family: Family) -> tuple[Any, Array]:
     eta, weights = block.offset, block.total_weights(positions)
-    pearson = (residuals.pearson(family, block.y, family.mean(eta), weights) ** 2).sum()
+    pearson = (kinds.pearson(family, block.y, family.mean(eta), weights) ** 2).sum()
     deviance, n_obs = totals.deviance(block, positions, family, eta), block.copies(positions).sum()
     sums = deviance, pearson, n_obs, fingerprint(block, positions)
     return sums, jnp.where(weights > 0, weights * family.information(eta), 0)

@@ -123,7 +123,7 @@ def prove(
     lasting = null @ images.vectors[:, images.aliased]
     whole = Span.of(still._replace(lengths=lengths), lasting)
     whole = whole._replace(
-        slack=whole.slack + RANK_TOLERANCE * search.axes @ generic(len(interior))
+        slack=whole.slack + RANK_TOLERANCE.double * search.axes @ generic(len(interior))
     )
     return Separation(aliased, lasting, whole, span, search.cone, interior), signs
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxglm.core.residuals import KINDS
+from jaxglm.core.kinds import KINDS
 from jaxglm.data import arrays
 from jaxglm.diagnostics import information_scale
 from jaxglm.diagnostics.fitted import Fitted
