@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import jaxglm as jg
-from jaxglm.core import residuals
+from jaxglm.core import kinds
 from tests.models import MODELS, counts, design, interior_data, negative_binomial, seeds, tweedie
 
 each_model = pytest.mark.parametrize("name", MODELS)
@@ -33,7 +33,7 @@ def draw_point(data, name):
 def _differentiate(family, y, mu, weight):
     def quantities(mu):
         mean = family.variance.domain.mean(mu)
-        r_D, r_P = (f(family, y, mean, weight) for f in (residuals.deviance, residuals.pearson))
+        r_D, r_P = (f(family, y, mean, weight) for f in (kinds.deviance, kinds.pearson))
         return {"d": r_D**2, "r_D": r_D, "r_P": r_P, "f": family.variance.scale(mean)}
 
     return jax.jvp(quantities, (mu,), (jnp.ones(1),))

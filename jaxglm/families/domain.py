@@ -1,10 +1,13 @@
 """The interval in which means lie, and means described by their distances from its ends."""
 
+import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.custom_derivatives import SymbolicZero
 
 from jaxglm.families.scaled import Number, Scaled
 from jaxglm.pytree import PyTree, select, static
@@ -69,6 +72,22 @@ def logistic(t: Array) -> tuple[Scaled, Scaled]:
     return Scaled(factor, up), Scaled(factor, down)
 
 
+def _plus_change(number: Scaled, y: Array) -> Scaled:
+    """Return the same number, but with a derivative of 1 in y."""
+    return Scaled(number.factor + _zero(y, jnp.asarray(number.exponent, float)), number.exponent)
+
+
+@jax.custom_jvp
+def _zero(y: Array, exponent: Array) -> Array:
+    return jnp.zeros(jnp.broadcast_shapes(jnp.shape(y), exponent.shape))
+
+
+@functools.partial(_zero.defjvp, symbolic_zeros=True)
+def _zero_slope(arguments: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
+    zero, still = _zero(*arguments), isinstance(tangents[0], SymbolicZero)
+    return zero, jnp.zeros_like(zero) if still else tangents[0] * jnp.exp(-arguments[1])
+
+
 class Mean(PyTree):
     """A mean mu, with what rounding it to a float would lose.
 
@@ -117,9 +136,9 @@ class Mean(PyTree):
         """Return y - mu in a form that cannot underflow when y is on an end."""
         (low, high), gap = self.domain, Scaled(self.difference(y))
         if self.domain.has_low:
-            gap = select(y == low, -self.above, gap)
+            gap = select(y == low, _plus_change(-self.above, y), gap)
         if self.domain.has_high:
-            gap = select(y == high, self.below, gap)
+            gap = select(y == high, _plus_change(self.below, y), gap)
         return gap
 
     def shifted(self, distance: Array) -> "Mean":

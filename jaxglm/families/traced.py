@@ -1,5 +1,7 @@
 """A user's function, frozen as the JAX program that it traces to."""
 
+import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -15,49 +17,58 @@ from jaxglm.precision import is_double
 
 
 class Traced:
-    """An elementwise function, traced once in each precision. Two are equal if their programs are.
+    """An elementwise function, traced once. Two are equal if they compute the same program.
 
     As a static field it makes `jit` reuse code for an equal lambda, and never for a function whose
     variables have changed since.
     """
 
     def __init__(self, function: Callable[..., Any], n_arguments: int, role: str) -> None:
-        def scalar(*arguments: Array) -> Array:
-            return jnp.reshape(jnp.asarray(function(*arguments), dtype=float), ())
-
-        def trace(double: bool) -> Callable[..., Array]:
-            with jax.enable_x64(double):
-                program = jax.make_jaxpr(scalar)(
-                    *[jax.ShapeDtypeStruct((), jnp.result_type(float))] * n_arguments
-                )
-                # The trace refers to any array that the function closed over, which may yet change.
-                constants = [np.array(constant) for constant in program.consts]
-                frozen = jaxpr_as_fun(ClosedJaxpr(_with_fast_powers(program.jaxpr), constants))
-            return lambda *arguments: frozen(*arguments)[0]
-
-        try:
-            self._functions = {double: trace(double) for double in (True, False)}
-        except Exception as error:
-            raise InputError(
-                f"The {role} cannot be traced by JAX. It must take {n_arguments} number(s) and "
-                "return one, using arithmetic and jax.numpy only: jnp.log for np.log or "
-                f"math.log, and jnp.where for if. Tracing it raised {type(error).__name__}: "
-                + str(error).partition("\n")[0]
-            ) from error
+        self._source = function, n_arguments, role
         with jax.enable_x64(True):
+            self._double = _freeze(*self._source)
             arguments = [jax.ShapeDtypeStruct((), np.float64)] * n_arguments
-            self._text = jax.jit(self._functions[True]).lower(*arguments).as_text()
+            self._text = jax.jit(self._double).lower(*arguments).as_text()
+
+    @functools.cached_property
+    def _single(self) -> Callable[..., Array]:
+        """A second trace, put off because JAX may reuse the rounded copies of arrays it makes."""
+        if Traced(*self._source) != self:
+            raise InputError(
+                f"The {self._source[2]} has changed. Build the family again for float32."
+            )
+        with warnings.catch_warnings(action="ignore"):  # JAX warns as it rounds those arrays.
+            return _freeze(*self._source)
 
     def __call__(self, *arguments: Number) -> Array:
-        return jnp.vectorize(self._functions[is_double()])(
-            *(jnp.asarray(a, dtype=float) for a in arguments)
-        )
+        function = self._double if is_double() else self._single
+        return jnp.vectorize(function)(*(jnp.asarray(a, dtype=float) for a in arguments))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Traced) and self._text == other._text
 
     def __hash__(self) -> int:
         return hash(self._text)
+
+
+def _freeze(function: Callable[..., Any], n_arguments: int, role: str) -> Callable[..., Array]:
+    def scalar(*arguments: Array) -> Array:
+        return jnp.reshape(jnp.asarray(function(*arguments), dtype=float), ())
+
+    try:
+        arguments = [jax.ShapeDtypeStruct((), jnp.result_type(float))] * n_arguments
+        program = jax.make_jaxpr(scalar)(*arguments)
+    except Exception as error:
+        raise InputError(
+            f"The {role} cannot be traced by JAX. It must take {n_arguments} number(s) and "
+            "return one, using arithmetic and jax.numpy only: jnp.log for np.log or "
+            f"math.log, and jnp.where for if. Tracing it raised {type(error).__name__}: "
+            + str(error).partition("\n")[0]
+        ) from error
+    # The trace refers to any array that the function closed over, which may yet change.
+    constants = [np.array(constant) for constant in program.consts]
+    frozen = jaxpr_as_fun(ClosedJaxpr(_with_fast_powers(program.jaxpr), constants))
+    return lambda *arguments: frozen(*arguments)[0]
 
 
 def _with_fast_powers(program: Jaxpr) -> Jaxpr:

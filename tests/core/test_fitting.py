@@ -92,6 +92,22 @@ def test_one_bad_model_in_a_batch_spoils_no_other():
 
 
 @pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize("name", ["probit", "quasi"])
+def test_the_gradient_in_y_is_right_on_the_ends(name):
+    X, y, _, _, k = problem()
+    y[:2], inward = [0, 1], np.r_[1, -1, np.zeros(38)]
+
+    def measures(y):
+        model = core.fit(X, y, FAMILIES[name](k))
+        return model.coef[1] + model.se[1]
+
+    change = (
+        4 * measures(y + 1e-5 * inward) - measures(y + 2e-5 * inward) - 3 * measures(y)
+    ) / 2e-5
+    assert_allclose(jax.grad(measures)(y) @ inward, change, rtol=1e-6)
+
+
+@pytest.mark.usefixtures("x64")
 def test_leverage_has_a_gradient():
     X, mu, weights, *_ = problem()
     first = lambda mu: core.leverage("binomial", X, mu, weights=weights)[0]  # noqa: E731

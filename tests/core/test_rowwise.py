@@ -38,6 +38,15 @@ def test_single_precision_keeps_most_of_its_digits(model):
     assert_allclose(result, jg.residuals(model.family, y, mu), rtol=2e-5)
 
 
+def test_an_array_that_a_variance_reads_is_exact_in_each_precision():
+    factors, y = np.array([0.1, 1 / 3]), 2.0
+    jnp.asarray(factors).sum()  # JAX has now seen it in single precision.
+    family = jg.Quasi(lambda mu: (mu * factors).sum())
+    expected = jg.unit_deviance("poisson", y, 1.0) / factors.sum()
+    assert_allclose(core.unit_deviance(family, y, 1.0, dtype=jnp.float32), expected, rtol=1e-5)
+    assert_allclose(jg.unit_deviance(family, y, 1.0), expected, rtol=1e-12)
+
+
 def test_results_have_the_type_of_the_inputs():
     with jax.enable_x64(True):
         assert core.unit_deviance("poisson", np.float32([1, 2]), 3.0).dtype == jnp.float32
