@@ -46,7 +46,6 @@ def survey(block: Observations, positions: Array, family: Family) -> Array:
     return terms @ block.total_weights(positions)
 
 
-@jax.jit
 def begin(family: Family, surveyed: Array, options: Options) -> State:
     """Anchor the fit at the mean response, or at a mean of like size if that is out of range."""
     low, high = means = family.means
@@ -83,7 +82,6 @@ def begin(family: Family, surveyed: Array, options: Options) -> State:
     )
 
 
-@jax.jit
 def step(family: Family, state: State, totals: Totals) -> State:
     """Accept or reject the trial that `totals` measured, and choose the next."""
     finite = jnp.isfinite(totals.score).all() & jnp.isfinite(totals.gram).all()

@@ -11,6 +11,7 @@ import numpy as np
 from jaxglm.core.sweep import COMPILER_OPTIONS, Slab
 from jaxglm.data.coded import CodedMatrix
 from jaxglm.data.layout import WORKERS, Layout
+from jaxglm.data.programs import recent
 
 T = TypeVar("T")
 
@@ -38,7 +39,8 @@ class Source:
 
     def total(self, kernel: Callable[..., T], /, *arguments: Any) -> T:
         """Sum ``kernel(block, positions, *arguments)`` over all rows."""
-        return self.sum(lambda span: _fetch(_total(kernel, self.slab(span), arguments)))
+        program = _totals((kernel, self.layout, jax.tree.structure(arguments)))
+        return self.sum(lambda span: _fetch(program(kernel, self.slab(span), arguments)))
 
     def map(
         self, kernel: Callable[..., tuple[T, jax.Array]], /, *arguments: Any
@@ -52,9 +54,10 @@ class Source:
 
     def fill(self, out: Any, kernel: Callable[..., tuple[T, Any]], /, *arguments: Any) -> T:
         """Write a kernel's values for each row into a pytree of arrays, and return its sums."""
+        program = _sweeps((kernel, self.layout, jax.tree.structure(arguments)))
 
         def apply(span: slice) -> T:
-            sums, values = _fetch(_sweep(kernel, self.slab(span), arguments))
+            sums, values = _fetch(program(kernel, self.slab(span), arguments))
             for whole, part in zip(*map(jax.tree.leaves, (out, values)), strict=True):
                 whole[span] = part[tuple(map(slice, whole[span].shape))]
             return sums
@@ -134,16 +137,18 @@ class Sample(Source):
         return self._slabs[span.start]
 
 
-@jax.jit(static_argnums=0, compiler_options=COMPILER_OPTIONS)
 def _total(kernel: Callable[..., T], slab: Slab, arguments: tuple[Any, ...]) -> T:
     return slab.total(kernel, *arguments)
 
 
-@jax.jit(static_argnums=0, compiler_options=COMPILER_OPTIONS)
 def _sweep(
     kernel: Callable[..., tuple[T, Any]], slab: Slab, arguments: tuple[Any, ...]
 ) -> tuple[T, Any]:
     return slab.sweep(kernel, *arguments)
+
+
+_totals = recent(_total, 64, static_argnums=0, compiler_options=COMPILER_OPTIONS)
+_sweeps = recent(_sweep, 128, static_argnums=0, compiler_options=COMPILER_OPTIONS)
 
 
 @functools.cache

@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -26,9 +26,10 @@ class Traced:
     def __init__(self, function: Callable[..., Any], n_arguments: int, role: str) -> None:
         self._source = function, n_arguments, role
         with jax.enable_x64(True):
-            self._double = _freeze(*self._source)
+            self._double, tables = _freeze(*self._source)
             arguments = [jax.ShapeDtypeStruct((), np.float64)] * n_arguments
-            self._text = jax.jit(self._double).lower(*arguments).as_text()
+            # JAX 0.12 leaves large constants out of the text.
+            self._key = jax.jit(self._double).lower(*arguments).as_text(), tables
 
     @functools.cached_property
     def _single(self) -> Callable[..., Array]:
@@ -38,20 +39,24 @@ class Traced:
                 f"The {self._source[2]} has changed. Build the family again for float32."
             )
         with warnings.catch_warnings(action="ignore"):  # JAX warns as it rounds those arrays.
-            return _freeze(*self._source)
+            return _freeze(*self._source)[0]
 
     def __call__(self, *arguments: Number) -> Array:
         function = self._double if is_double() else self._single
         return jnp.vectorize(function)(*(jnp.asarray(a, dtype=float) for a in arguments))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Traced) and self._text == other._text
+        return isinstance(other, Traced) and self._key == other._key
 
     def __hash__(self) -> int:
-        return hash(self._text)
+        return hash(self._key)
 
 
-def _freeze(function: Callable[..., Any], n_arguments: int, role: str) -> Callable[..., Array]:
+def _freeze(
+    function: Callable[..., Any], n_arguments: int, role: str
+) -> tuple[Any, tuple[bytes, ...]]:
+    """Return the function as it is now, and the contents of the arrays that it reads."""
+
     def scalar(*arguments: Array) -> Array:
         return jnp.reshape(jnp.asarray(function(*arguments), dtype=float), ())
 
@@ -68,7 +73,14 @@ def _freeze(function: Callable[..., Any], n_arguments: int, role: str) -> Callab
     # The trace refers to any array that the function closed over, which may yet change.
     constants = [np.array(constant) for constant in program.consts]
     frozen = jaxpr_as_fun(ClosedJaxpr(_with_fast_powers(program.jaxpr), constants))
-    return lambda *arguments: frozen(*arguments)[0]
+    return lambda *arguments: frozen(*arguments)[0], tuple(_tables(program))
+
+
+def _tables(program: Any) -> Iterator[bytes]:
+    yield from (np.asarray(constant).tobytes() for constant in getattr(program, "consts", ()))
+    for equation in getattr(program, "eqns", ()):
+        for inner in jax.tree.leaves(equation.params):
+            yield from _tables(inner)
 
 
 def _with_fast_powers(program: Jaxpr) -> Jaxpr:

@@ -10,6 +10,7 @@ from jaxglm.core import solver
 from jaxglm.core.state import Options, Solution, Status
 from jaxglm.core.sweep import COMPILER_OPTIONS
 from jaxglm.data.arrays import check_finite, check_scales
+from jaxglm.data.programs import recent
 from jaxglm.data.rows import Rows
 from jaxglm.errors import ConvergenceError, Infeasible
 from jaxglm.families import Family
@@ -17,7 +18,7 @@ from jaxglm.model.large import solve_large
 from jaxglm.model.rank import excluded_mask
 from jaxglm.model.separation import Separation, empty_levels, prove, separations, with_limits
 
-_solve_slab = jax.jit(solver.solve_slab, compiler_options=COMPILER_OPTIONS)
+_slab_solvers = recent(solver.solve_slab, 32, compiler_options=COMPILER_OPTIONS)
 
 
 class Optimum(NamedTuple):
@@ -91,7 +92,8 @@ def _solve(rows: Rows, family: Family, options: Options, progress: bool | None) 
     options = jax.tree.map(np.asarray, options)  # Python's numbers would compile separately.
     with jax.enable_x64(True):
         if rows.layout.small:
-            solution = _solve_slab(family, rows.slab(rows.spans[0]), options)
+            arguments = family, rows.slab(rows.spans[0]), options
+            solution = _slab_solvers(jax.tree.structure(arguments))(*arguments)
         else:
             solution = solve_large(rows, family, options, progress)
         solution = jax.tree.map(np.asarray, solution)

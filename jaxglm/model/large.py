@@ -16,10 +16,13 @@ from jaxglm.core.span import Span
 from jaxglm.core.state import Options, Solution, State, Status
 from jaxglm.core.totals import Totals
 from jaxglm.data.coded import CodedMatrix
+from jaxglm.data.programs import recent
 from jaxglm.data.rows import Rows, Sample, Source
 from jaxglm.families import Family
 
 T = TypeVar("T")
+
+_begins, _steps = recent(solver.begin, 16), recent(solver.step, 16)
 
 
 def solve_large(rows: Rows, family: Family, options: Options, progress: bool | None) -> Solution:
@@ -56,7 +59,12 @@ class _Search:
         return self.rows.total(kernel, self.family, *arguments)
 
     def begin(self, options: Options) -> State:
-        return solver.begin(self.family, self.sweep(solver.survey), options)
+        program = _begins((jax.tree.structure(self.family), self.rows.layout.width))
+        return program(self.family, self.sweep(solver.survey), options)
+
+    def step(self, state: State, totals: Totals) -> State:
+        program = _steps((jax.tree.structure(self.family), self.rows.layout.width))
+        return program(self.family, state, totals)
 
     def measure(self, state: State, *, gram_wanted: bool = True) -> Totals:
         return self.sweep(solver.measure_next, state, np.bool_(gram_wanted))
@@ -64,7 +72,7 @@ class _Search:
     def iterate(self, state: State, *, until_near: bool) -> _Stage:
         while True:
             totals = self.measure(state)
-            before, state = state, solver.step(self.family, state, totals)
+            before, state = state, self.step(state, totals)
             if int(state.status) != Status.RUNNING or (until_near and state.near):
                 return _Stage(before, totals, state)
 
@@ -107,7 +115,7 @@ class _Search:
             path = advance(approach.step(path, totals.score, dispersion), 0.2 * TOLERANCE)
             state = state if path.failed else path.hand_back(state, closing=True)
         sure: Any = np.bool_(early and (self.family.canonical or not path.failed))
-        return _Stage(state, totals, solver.step(self.family, state._replace(sure=sure), totals))
+        return _Stage(state, totals, self.step(state._replace(sure=sure), totals))
 
 
 def _start_from_sample(rows: Rows, search: _Search, options: Options) -> State | None:

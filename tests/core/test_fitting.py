@@ -24,6 +24,13 @@ FAMILIES = {
 }
 
 
+@pytest.fixture(scope="module", autouse=True)
+def forget_programs():
+    """JAX keeps these large programs for good, and a process can hold only so many."""
+    yield
+    jax.clear_caches()
+
+
 @pytest.fixture
 def x64():
     with jax.enable_x64(True):

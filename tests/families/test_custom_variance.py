@@ -1,5 +1,6 @@
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -44,6 +45,12 @@ def test_a_variable_that_changes_affects_only_later_families(kind):
     late = jg.Quasi(V)
     for family, k in [(early, 0.5), (late, 0.5 + 2.0**-30)]:
         assert_allclose(jg.residuals(family, 3, 2, kind="pearson"), (2 + 4 * k) ** -0.5, rtol=1e-14)
+
+
+def test_compiled_functions_that_read_different_tables_differ():
+    for k in (1.0, 4.0):
+        V = jax.jit(lambda mu, table=np.full(2000, k): (mu * table).mean())  # noqa: B008
+        assert_allclose(jg.residuals(jg.Quasi(V), 3, 1, kind="pearson"), 2 / k**0.5)
 
 
 def test_an_equal_function_or_new_params_compile_nothing(compilations):
