@@ -72,6 +72,6 @@ if __name__ == "__main__":
     for title, example in examples.items():
         print(f"\n{title}\n{'=' * len(title)}")
         model, path = example(), folder / f"{example.__name__}.png"
-        jg.plot.residuals(model).set_title(title, loc="left")
+        jg.plot.residuals(model).figure.suptitle(title)
         plt.savefig(path, dpi=150)
         print(f"{model.summary()}\n\nThe residual plot is in {path}")
