@@ -11,9 +11,9 @@ T = TypeVar("T")
 Tensor = Any  # A JAX array in compiled code, and a NumPy array once it has been fetched.
 
 
-def static() -> Any:
+def static(*, default: Any = dataclasses.MISSING) -> Any:
     """Declare a small, hashable field that is part of a compiled program's identity."""
-    return dataclasses.field(metadata={"static": True})
+    return dataclasses.field(default=default, metadata={"static": True})
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static,))
@@ -53,3 +53,23 @@ class PyTree:
 def select(condition: jax.typing.ArrayLike, if_true: T, if_false: T) -> T:
     """Choose between two pytrees of the same structure, leaf by leaf."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+@jax.custom_batching.custom_vmap
+def share(flag: jax.Array) -> jax.Array:
+    """Return the flag as a number, or under `vmap` the share of the batch for which it is set."""
+    return flag.astype(jnp.float32)
+
+
+@share.def_vmap
+def _share_of_batch(size: int, batched: list[bool], flags: jax.Array) -> tuple[jax.Array, bool]:
+    return share(flags.astype(jnp.float32).mean()), False
+
+
+def anywhere(flag: jax.Array) -> jax.Array:
+    """Return the flag, or under `vmap` whether it is set for any member of the batch.
+
+    `lax.cond` on a batched flag runs both branches. On this one it still skips a rare branch, which
+    must then give right results for the members that did not ask for it.
+    """
+    return share(flag) > 0

@@ -20,7 +20,7 @@ from jax import Array, lax
 
 from jaxglm.core.design import Dense, Design
 from jaxglm.precision import ByPrecision
-from jaxglm.pytree import Tensor
+from jaxglm.pytree import Tensor, anywhere
 
 # A column is aliased if what is left of it, after projecting out the earlier ones, is this small
 # beside the column itself, or beside the terms that cancelled to leave it.
@@ -28,6 +28,8 @@ RANK_TOLERANCE, _CANCELLATION = ByPrecision(1e-12, 1e-5), ByPrecision(1e-14, 1e-
 _GRAM_ERROR = ByPrecision(1e-14, 1e-6)  # Relative to the diagonal.
 _ROTATE_ABOVE = ByPrecision(1e6, 1e2)
 _PANEL = 32
+# A basis is accurate once a correction magnifies rounding by less. Each round gains 14 digits.
+ACCURATE, MAX_ROUNDS = 100, 20
 
 
 class Basis(NamedTuple):
@@ -66,7 +68,7 @@ class Basis(NamedTuple):
     @property
     def kept(self) -> Tensor:
         """The `vectors`, with zeros for aliased columns."""
-        return self.vectors * ~self._of_own(self.aliased)[None]
+        return self.vectors * ~self._of_own(self.aliased)[..., None, :]
 
     @property
     def diagonal(self) -> Array:
@@ -76,7 +78,7 @@ class Basis(NamedTuple):
 
     def whiten(self, values: Tensor) -> Tensor:
         """Return T' values, where T has a t for each column and T T' inverts the information."""
-        whitened = (values.T @ self.kept).T
+        whitened = values @ self.kept if values.ndim == 1 else self.kept.mT @ values
         if self.own is None:
             return whitened
         return self._place(whitened) + self._scaled(values)
@@ -102,7 +104,7 @@ class Basis(NamedTuple):
 
     def resized(self, width: int) -> "Basis":
         """Cut off, or put back, the padding that small designs get. NumPy."""
-        if width == len(self.aliased):
+        if width == self.aliased.shape[-1]:
             return self
         extra, some = max(width - len(self.aliased), 0), slice(width)
         aliased = np.concatenate([self.aliased, np.ones(extra, bool)])[some]
@@ -113,19 +115,21 @@ class Basis(NamedTuple):
 
     def measure(self, X: Design, weights: Array) -> tuple[Array, Array]:
         """Return a block's terms of the information and of the columns' squared lengths."""
+        rotate = self.condition > _ROTATE_ABOVE()
 
         def plain() -> tuple[Array, Array]:
             gram = X.gram(weights)
             return gram, jnp.diagonal(gram) if self.own is None else X.squares(weights)
 
         def rotated() -> tuple[Array, Array]:
-            images = X.times(self.vectors)
+            unchanged = Basis.identity(self.aliased, self.own).vectors
+            images = X.times(jnp.where(rotate, self.vectors, unchanged))
             gram = Dense(images).gram(weights)
             if self.own is not None:
                 gram = X.transpose_times(images * weights[:, None]).at[self.own].set(gram)
             return gram, X.squares(weights)
 
-        return lax.cond(self.condition > _ROTATE_ABOVE(), rotated, plain)
+        return lax.cond(anywhere(rotate), rotated, plain)
 
     def express(self, gram: Array, lengths: Array) -> tuple[Array, Array | None]:
         """Turn the sums of `measure` into V' G V for the `vectors` V, and G V's absorbed rows."""

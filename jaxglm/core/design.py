@@ -3,9 +3,10 @@
 from typing import final
 
 import jax
+import numpy as np
 from jax import Array, lax
 
-from jaxglm.pytree import PyTree, Tensor
+from jaxglm.pytree import PyTree, Tensor, static
 
 
 class Design(PyTree):
@@ -42,7 +43,10 @@ class Design(PyTree):
 
 @final
 class Dense(Design):
+    """A block held row by row. It is `common` if, under `vmap`, it serves many weight vectors."""
+
     matrix: Tensor
+    common: bool = static(default=False)
 
     def times(self, coef: Array) -> Array:
         return self.matrix @ coef
@@ -51,7 +55,13 @@ class Dense(Design):
         return (values.T @ self.matrix).T
 
     def gram(self, weights: Array) -> Array:
-        return _product(self.matrix.T * weights[None], self.matrix)
+        if not self.common:
+            return _product(self.matrix.T * weights[None], self.matrix)
+        # With the columns' products formed once, all the models need just one matrix product.
+        first, second = np.triu_indices(width := self.matrix.shape[1])
+        places = np.zeros((width, width), int)
+        places[first, second] = places[second, first] = np.arange(len(first))
+        return (weights @ (self.matrix[:, first] * self.matrix[:, second]))[places]
 
     def dense(self) -> Array:
         return self.matrix

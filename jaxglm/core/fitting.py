@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from jaxglm.core import kinds, solver
 from jaxglm.core.arguments import as_rows, floats, result_type
-from jaxglm.core.basis import Basis
+from jaxglm.core.basis import ACCURATE, MAX_ROUNDS, Basis
 from jaxglm.core.design import Dense
 from jaxglm.core.observations import Observations
 from jaxglm.core.rowwise import elementwise
@@ -87,9 +87,9 @@ def _fit(family: Family, data: Observations, max_iter: Array) -> Result:
     options = Options(jnp.full(width, jnp.nan), max_iter, False, excluded=jnp.zeros(width, bool))
     fixed_family, fixed = lax.stop_gradient((family, data))
     solution = solver.solve_slab(fixed_family, Slab.of(fixed), options)
-    status = jnp.where(_valid(fixed_family, fixed), solution.status, Status.INVALID)
     basis, (X, y) = solution.basis, data[:2]
     weights = jnp.ones_like(y) if data.weights is None else data.weights
+    status = jnp.where(weights.any(), solution.status, Status.INVALID)
 
     def eta_at(step: Array) -> Array:
         return X @ (solution.coef + basis.unwhiten(step)) + data.offsets()
@@ -123,13 +123,6 @@ def _fit(family: Family, data: Observations, max_iter: Array) -> Result:
     )
 
 
-def _valid(family: Family, data: Observations) -> Array:
-    weights = jnp.ones_like(data.y) if data.weights is None else data.weights
-    finite = jnp.array([jnp.isfinite(values).all() for values in jax.tree.leaves(data)]).all()
-    rows = (weights == 0) | ((weights > 0) & family.allows(data.y))
-    return finite & rows.all() & weights.any()
-
-
 @jax.jit
 def _leverage(family: Family, X: Array, mu: Array, weights: Array) -> Array:
     information = _information(family, family.link(mu), weights)
@@ -140,7 +133,7 @@ def _leverage(family: Family, X: Array, mu: Array, weights: Array) -> Array:
         return *basis.refine(*basis.measure(design, fixed), jnp.ones((), bool)), rounds + 1
 
     start = Basis.identity(jnp.zeros(X.shape[1], bool)), jnp.full((), jnp.inf), jnp.zeros((), int)
-    basis = lax.while_loop(lambda carry: ~(carry[1] < 100) & (carry[2] < 20), refine, start)[0]
+    basis = lax.while_loop(lambda c: ~(c[1] < ACCURATE) & (c[2] < MAX_ROUNDS), refine, start)[0]
     whitened = X @ basis.kept
     return information * (whitened @ _inverse(whitened, information, basis) * whitened).sum(axis=1)
 

@@ -19,15 +19,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxglm.core.barrier import Barrier
-from jaxglm.core.basis import Basis
+from jaxglm.core.basis import ACCURATE, Basis
 from jaxglm.core.observations import Observations
 from jaxglm.core.state import Options, Solution, State, Status
 from jaxglm.core.sweep import Slab
 from jaxglm.core.theta import Theta
-from jaxglm.core.totals import Totals, measure
+from jaxglm.core.totals import Closed, Totals, close, measure
 from jaxglm.families import Family
 from jaxglm.precision import ByPrecision
-from jaxglm.pytree import select
+from jaxglm.pytree import select, share
 
 TOLERANCE = 1e-8  # The longest step, in standard errors, that counts as having converged.
 _CLOSE_AFTER = 1e-6  # Newton's method squares this, which is well inside the tolerance.
@@ -39,17 +39,27 @@ _SUSPECT, _LOST = 1e6, ByPrecision(1e14, 1e6)
 
 
 def survey(block: Observations, positions: Array, family: Family) -> Array:
-    """Sum the weights, the responses and their distances from an end of the range of means."""
+    """Sum the weights, the responses and their distances from an end of the range of means.
+
+    Also count the rows with an invalid value. One in X shows later, in the information.
+    """
     low, high = means = family.means
     end = low if means.has_low else high if means.has_high else 0
     terms = jnp.stack([jnp.ones_like(block.y), block.y, jnp.abs(block.y - end)])
-    return terms @ block.total_weights(positions)
+    valid = (block.copies(positions) == 0) | family.allows(block.y)
+    for values in jax.tree.leaves(block[1:-1]):
+        valid &= jnp.isfinite(values)
+    for values in jax.tree.leaves((block.weights, block.frequencies)):
+        valid &= values >= 0
+    if block.frequencies is not None:
+        valid &= block.frequencies == jnp.floor(block.frequencies)
+    return jnp.append(terms @ block.total_weights(positions), (~valid).sum())
 
 
 def begin(family: Family, surveyed: Array, options: Options) -> State:
     """Anchor the fit at the mean response, or at a mean of like size if that is out of range."""
     low, high = means = family.means
-    mean, distance = surveyed[1:] / surveyed[0]
+    mean, distance = surveyed[1:3] / surveyed[0]
     distance = jnp.where(distance > 0, distance, 1)
     if means.has_low and means.has_high:
         substitute = jnp.asarray((low + high) / 2)
@@ -76,7 +86,7 @@ def begin(family: Family, surveyed: Array, options: Options) -> State:
         settled=no,
         idle=count,
         n_iter=count,
-        status=count + Status.RUNNING,
+        status=count + jnp.where(surveyed[3] > 0, Status.INVALID, Status.RUNNING),
         theta=Theta.at(options.alpha, width) if family.unknown else None,
         options=options,
     )
@@ -183,19 +193,19 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
         onward = select(ready, _with_theta(onward, theta, leap=jnp.isinf(extra)), waiting)
         decrement += jnp.where(ready, extra, jnp.inf)
 
-    close, arrived = decrement <= limit(_CLOSE_AFTER), decrement <= limit(TOLERANCE)
-    confirmed = (arrived | (state.sure & close)) & here.settled & (magnification < 100)
-    return select(usable, _conclude(family, state, onward, close, arrived, confirmed), again)
+    almost, arrived = decrement <= limit(_CLOSE_AFTER), decrement <= limit(TOLERANCE)
+    confirmed = (arrived | (state.sure & almost)) & here.settled & (magnification < ACCURATE)
+    return select(usable, _conclude(family, state, onward, almost, arrived, confirmed), again)
 
 
 def _conclude(
-    family: Family, old: State, new: State, close: Array, arrived: Array, confirmed: Array
+    family: Family, old: State, new: State, almost: Array, arrived: Array, confirmed: Array
 ) -> State:
     """Decide whether to stop, and whether the next sweep is a closing one."""
     basis, holds, done = new.basis, new.barrier.holds, confirmed & old.closing
     faded = jnp.where(basis.aliased, 0, basis.diagonal / new.first_diagonal).max() ** 2
     suspect = old.options.wary & (new.shift == 0) & (faded > _SUSPECT)
-    lost = close & (faded > _LOST()) & (basis.condition > _LOST())
+    lost = almost & (faded > _LOST()) & (basis.condition > _LOST())
     outcomes = [Status.FADED, Status.BOUNDARY, Status.CONVERGED]
     # Fisher steps can lead away from an optimum, so a closing sweep that fails goes back to Newton.
     back = old.closing & old.settled & ~arrived & (not family.canonical)
@@ -203,8 +213,8 @@ def _conclude(
         coef=new.coef + jnp.where(done & ~holds & family.canonical, new.direction, 0),
         length=jnp.where(back, 0, new.length),
         promise=jnp.where(back, 0, new.promise),
-        expected=close & ~back,
-        closing=close & ~back,
+        expected=almost & ~back,
+        closing=almost & ~back,
         sure=arrived & ~old.expected,
         status=jnp.select([suspect | lost, done & holds, done], outcomes, old.status),
     )
@@ -242,19 +252,21 @@ def measure_next(
     return measure(block, positions, family, state.trial(), gram_wanted)
 
 
-def solve_slab(family: Family, slab: Slab, options: Options) -> Solution:
-    """Fit data that are all in one slab, as a single program."""
+def solve_slab(family: Family, slab: Slab, options: Options, stragglers: Any = 0) -> Solution:
+    """Fit data that are all in one slab, as a single program.
 
-    @jax.jit  # So that finding the totals' shapes does not trace the sweep a second time.
-    def sweep(state: State) -> Totals:
-        return slab.total(measure_next, family, state)
+    Under `vmap`, this share of the models may be left running, so as not to hold up the rest.
+    """
 
-    def iterate(carry: tuple[State, Totals]) -> tuple[State, Totals]:
-        totals = sweep(carry[0])
-        return step(family, carry[0], totals), totals
+    def iterate(state: State) -> State:
+        totals = slab.total(measure_next, family, state._replace(closing=None))
+        return select(state.status == Status.RUNNING, step(family, state, totals), state)
 
     state = begin(family, slab.total(survey, family), options)
-    totals = jax.tree.map(jnp.zeros_like, sweep.eval_shape(state))
-    return Solution.of(
-        *lax.while_loop(lambda c: c[0].status == Status.RUNNING, iterate, (state, totals))
-    )
+    state = lax.while_loop(lambda s: share(s.status == Status.RUNNING) > stragglers, iterate, state)
+    known = family.given(1 / state.theta.alpha) if state.theta else family
+    return Solution.of(state, slab.total(_close, known, state.coef))
+
+
+def _close(block: Observations, positions: Array, family: Family, coef: Array) -> Closed:
+    return close(block, positions, family, block.linear_predictor(coef))

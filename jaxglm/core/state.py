@@ -12,7 +12,7 @@ from jaxglm.core.barrier import Barrier
 from jaxglm.core.basis import Basis
 from jaxglm.core.firth import Penalty
 from jaxglm.core.theta import Theta
-from jaxglm.core.totals import Totals, Trial
+from jaxglm.core.totals import Closed, Trial
 from jaxglm.pytree import Tensor
 
 
@@ -78,7 +78,7 @@ class State(NamedTuple):
     basis: Basis
     barrier: Barrier
     expected: Array
-    closing: Array
+    closing: Any
     ranked: Array
     direction: Array
     length: Array
@@ -135,14 +135,11 @@ class Solution(NamedTuple):
         return self.status <= Status.SEPARATION
 
     @classmethod
-    def of(cls, state: State, totals: Totals) -> "Solution":
+    def of(cls, state: State, closed: Closed) -> "Solution":
         return cls(
             coef=state.coef,
             basis=state.basis,
-            deviance=totals.deviance,
-            pearson=totals.sums.pearson,
-            n_obs=totals.sums.n_obs,
-            fingerprint=totals.fingerprint,
+            **closed._asdict(),
             feasible=state.shift == 0,
             n_iter=state.n_iter,
             status=state.status,

@@ -25,7 +25,7 @@ COMPILER_OPTIONS = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_prefer_vector_width": 512,
 }
-_NARROW = 8
+_NARROW, _MOST_PRODUCTS = 8, 64  # Columns.
 
 
 class Window(PyTree):
@@ -61,6 +61,17 @@ class ColumnMajor(Window):
 
     def take(self, row: Array, size: int) -> Design:
         return Transposed(lax.dynamic_slice_in_dim(self.columns, row, size, axis=1))
+
+
+@final
+class Common(Window):
+    """A matrix that many models share. See `Dense`."""
+
+    matrix: Array | np.ndarray
+
+    def take(self, row: Array, size: int) -> Design:
+        rows = lax.dynamic_slice_in_dim(self.matrix, row, size)
+        return Dense(rows, common=rows.shape[1] <= _MOST_PRODUCTS)
 
 
 @final

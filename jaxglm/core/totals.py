@@ -1,5 +1,6 @@
 """The row kernel of a fit: what one sweep measures at a trial point."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ from jaxglm.core.barrier import Barrier
 from jaxglm.core.basis import Basis
 from jaxglm.core.observations import Observations, fingerprint
 from jaxglm.families import Family
+from jaxglm.pytree import T, anywhere
 
 
 def _radau(order: int) -> tuple[np.ndarray, np.ndarray]:
@@ -42,7 +44,7 @@ class Trial(NamedTuple):
     expected
         Measure the expected information instead of the observed.
     closing
-        Measure also what is needed only at the optimum.
+        Measure also what is needed only at the optimum. With None, that is not even compiled.
     alpha
         1 / theta, if that is being estimated.
     """
@@ -54,7 +56,7 @@ class Trial(NamedTuple):
     basis: Basis
     barrier: Barrier
     expected: Array
-    closing: Array
+    closing: Array | None
     penalty: firth.Penalty | None
     alpha: Array | None
 
@@ -85,6 +87,15 @@ class Sums(NamedTuple):
     crowding: Array
 
 
+class Closed(NamedTuple):
+    """The sums that are needed only at the optimum."""
+
+    deviance: Array
+    pearson: Array
+    n_obs: Array
+    fingerprint: Array
+
+
 class Totals(NamedTuple):
     """One sweep's results.
 
@@ -106,8 +117,7 @@ class Totals(NamedTuple):
     scalars: Array
     path: Array
     moving: Array
-    deviance: Array
-    fingerprint: Array
+    closed: Closed | None
     slopes: theta.Slopes | None
 
     @property
@@ -178,30 +188,37 @@ def measure(
         moving = jnp.abs(information - before) > 0.25 * before + 1e-280
         return slopes @ jnp.where(used, step, 0), moving.sum(dtype=float)
 
-    def close() -> tuple[Array, Array]:
-        return deviance(block, positions, family, eta), fingerprint(block, positions)
-
-    zero, slopes = jnp.zeros(()), None
+    slopes, closed, basis = None, None, trial.basis
     if trial.alpha is not None:
         slopes = theta.measure(block, positions, mean.value, trial.alpha, score)
-    basis = trial.basis
-    nothing = jax.tree.map(jnp.zeros_like, (basis.vectors, basis.lengths))
-    gram, lengths = lax.cond(
-        gram_wanted, lambda: basis.measure(block.X, curvature), lambda: nothing
-    )
-    path, moving = lax.cond(trial.step.any(), judge, lambda: (jnp.zeros(len(_NODES)), zero))
-    hashes = jax.eval_shape(fingerprint, block, positions)
-    closed = lax.cond(trial.closing, close, lambda: (zero, jnp.zeros_like(hashes)))
+    if trial.closing is not None:
+        closed = _if(trial.closing, lambda: close(block, positions, family, eta))
+    gram, lengths = _if(gram_wanted, lambda: basis.measure(block.X, curvature))
+    path, moving = _if(anywhere(trial.step.any()), judge)
     total_score, scalars = block.X.transpose_times(pull), jnp.stack(sums).sum(axis=1)
-    return Totals(total_score, gram, lengths, scalars, path, moving, closed[0], closed[1], slopes)
+    return Totals(total_score, gram, lengths, scalars, path, moving, closed, slopes)
+
+
+def close(block: Observations, positions: Array, family: Family, eta: Array) -> Closed:
+    weights, mean = block.total_weights(positions), family.mean(eta)
+    pearson = (
+        jnp.zeros(1) if family.fixed_dispersion else kinds.pearson(family, block.y, mean, weights)
+    )
+    return Closed(
+        deviance=(kinds.deviance(family, block.y, mean, weights) ** 2).sum(),
+        pearson=(pearson**2).sum(),
+        n_obs=block.copies(positions).sum(),
+        fingerprint=fingerprint(block, positions),
+    )
+
+
+def _if(wanted: Array, compute: Callable[[], T]) -> T:
+    """Return the result, or zeros without computing it."""
+    compute = jax.jit(compute)  # So that finding the result's shapes does not trace it again.
+    return lax.cond(wanted, compute, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(compute)))
 
 
 def _resolution(family: Family) -> Array:
     """Return the change in eta, from zero, that changes mu by its own size. It is 1 for the log."""
     mean = family.mean(jnp.zeros(()))
     return jnp.nan_to_num((mean.room() / mean.slope).value, posinf=0, neginf=0)
-
-
-def deviance(block: Observations, positions: Array, family: Family, eta: Array) -> Array:
-    weights = block.total_weights(positions)
-    return (kinds.deviance(family, block.y, family.mean(eta), weights) ** 2).sum()

@@ -10,7 +10,7 @@ from jaxglm.families import variances
 from jaxglm.families.custom_variance import CustomVariance
 from jaxglm.families.family import Family
 from jaxglm.families.links import Link
-from jaxglm.families.options import as_number, choose
+from jaxglm.families.options import as_parameter, choose, require
 from jaxglm.families.scaled import Number
 
 
@@ -99,16 +99,17 @@ class NegativeBinomial(Family):
     ----------
     theta
         Positive. Infinity gives the Poisson model. None estimates it by maximum likelihood.
+        `fit_many` also takes one for each model.
     """
 
     variance: variances.NegativeBinomialVariance
     name = "Negative binomial"
     fixed_dispersion = True
 
-    def __init__(self, theta: float | None = None, *, link: str | Link = "log") -> None:
-        theta = None if theta is None else as_number(theta, "theta", allow_infinite=True)
-        if isinstance(theta, float) and theta <= 0:
-            raise InputError(f"theta must be positive, not {theta:g}.")
+    def __init__(self, theta: Number | None = None, *, link: str | Link = "log") -> None:
+        if theta is not None:
+            theta = as_parameter(theta, "theta", allow_infinite=True)
+            theta = require(theta, theta > 0, "theta must be positive, not {:g}.")
         super().__init__(variances.NegativeBinomialVariance(theta), link)
 
     @property
@@ -124,18 +125,20 @@ class Tweedie(Family):
     ----------
     power
         At least 1. Responses may be zero if it is below 2. None estimates it by profile likelihood.
+        `fit_many` also takes one for each model.
     """
 
     variance: variances.PowerVariance
     name = "Tweedie"
 
-    def __init__(self, power: float | None = None, *, link: str | Link = "log") -> None:
-        power = None if power is None else as_number(power, "The Tweedie power")
-        if isinstance(power, float) and power < 1:
-            raise InputError(
-                f"The Tweedie power must be at least 1, not {power:g}. Use Gaussian for a power "
-                "of 0, and Quasi(lambda mu: mu**k) for any other."
+    def __init__(self, power: Number | None = None, *, link: str | Link = "log") -> None:
+        if power is not None:
+            power = as_parameter(power, "The Tweedie power")
+            rule = (
+                "The Tweedie power must be at least 1, not {:g}. Use Gaussian for a power of 0, "
+                "and Quasi(lambda mu: mu**k) for any other."
             )
+            power = require(power, power >= 1, rule)
         super().__init__(variances.PowerVariance(power), link)
 
     @property
@@ -159,7 +162,8 @@ class Quasi(Family):
     domain
         The open interval on which V is positive. Responses may also lie on its ends.
     params
-        Numbers passed on to `variance`. Changing them compiles nothing.
+        Numbers passed on to `variance`. Changing them compiles nothing. For `fit_many`, each may
+        be a vector with a value for each model.
 
     Examples
     --------
@@ -178,7 +182,7 @@ class Quasi(Family):
         variance: Callable[..., Any],
         domain: tuple[float, float] = (0, math.inf),
         link: str | Link = "log",
-        params: Sequence[float] = (),
+        params: Sequence[Number] = (),
     ) -> None:
         super().__init__(CustomVariance(variance, domain, params), link)
 
@@ -195,10 +199,21 @@ _BY_NAME: dict[str, Callable[[], Family]] = {
 }
 
 
-def as_family(family: str | Family) -> Family:
+def as_families(family: str | Family) -> Family:
+    """Return a family, whose parameters may have a value for each model of a batch."""
     if isinstance(family, type) and issubclass(family, Family):
         raise InputError(f"Pass a family, not its class: {family.__name__}().")
     return family if isinstance(family, Family) else choose(family, _BY_NAME, "family")()
+
+
+def as_family(family: str | Family) -> Family:
+    family = as_families(family)
+    if family.shape:
+        raise InputError(
+            f"Each parameter of the {family.name} family must be a single number here, but one "
+            f"has {family.shape[0]:,} values. For a model with each, use fit_many."
+        )
+    return family
 
 
 def as_known_family(family: str | Family) -> Family:

@@ -1,5 +1,7 @@
 """A user's variance function, continued as a power law where floats cannot follow it."""
 
+import contextlib
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, final
@@ -11,7 +13,7 @@ from jax import Array
 
 from jaxglm.errors import InputError
 from jaxglm.families.domain import Domain, Mean
-from jaxglm.families.options import as_domain, as_number, is_traced
+from jaxglm.families.options import as_domain, as_parameter, is_traced
 from jaxglm.families.scaled import Number, Scaled
 from jaxglm.families.traced import Traced
 from jaxglm.families.variances import Variance
@@ -45,9 +47,9 @@ class CustomVariance(Variance):
     params: tuple[Number, ...]
     tails: tuple[Tail, Tail]
 
-    def __init__(self, function: Callable[..., Any], domain: Any, params: Sequence[float]) -> None:
+    def __init__(self, function: Callable[..., Any], domain: Any, params: Sequence[Any]) -> None:
         values: Any = params if np.iterable(params) else [params]
-        numbers = tuple(as_number(value, "Each of params") for value in values)
+        numbers = tuple(as_parameter(value, "Each of params") for value in values)
         traced = Traced(function, 1 + len(numbers), "variance function")
         vars(self).update(function=traced, interval=as_domain(domain))
         vars(self).update(vars(self.with_params(numbers)))
@@ -59,11 +61,28 @@ class CustomVariance(Variance):
                 raise InputError("Quasi takes traced params only if jax_enable_x64 is on.")
             tails = _probe(self.function, self.interval, jax.lax.stop_gradient(tuple(params)))[2]
             return self.replace(params=tuple(params), tails=tails)
+        if any(map(np.ndim, params)):
+            return self._with_vectors(params)
         numbers = tuple(map(float, params))
         with jax.enable_x64(True), jax.ensure_compile_time_eval():
             mu, values, tails = jax.device_get(_probe(self.function, self.interval, numbers))
         _check_positive(mu, values, self.interval)
         return self.replace(params=numbers, tails=tails)
+
+    def _with_vectors(self, params: Any) -> "CustomVariance":
+        """Take values for each model of a batch, and set to NaN those that V does not allow."""
+        if len(lengths := {len(values) for values in params if np.ndim(values)}) > 1:
+            raise InputError(f"Vectors in params must be equally long, not {sorted(lengths)}.")
+        given = np.array(np.broadcast_arrays(*params))
+        probe = jax.vmap(functools.partial(_probe, self.function, self.interval))
+        with jax.enable_x64(True):
+            mu, values, tails = jax.device_get(probe(tuple(given)))
+        checked = np.full_like(given, np.nan)
+        for model, variances in enumerate(values):
+            with contextlib.suppress(InputError):
+                _check_positive(mu[0], variances, self.interval)
+                checked[:, model] = given[:, model]
+        return self.replace(params=tuple(checked), tails=tails)
 
     @property
     def domain(self) -> Domain:

@@ -1,8 +1,10 @@
 """A family: a variance function and a link, with what is known of the dispersion."""
 
 import math
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
+import jax
+import numpy as np
 from jax import Array
 
 from jaxglm.errors import InputError
@@ -43,6 +45,16 @@ class Family(PyTree):
     def unknown(self) -> str | None:
         """The name of the parameter that a fit must estimate, if there is one."""
         return next((name for name, value in self.parameters.items() if value is None), None)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Empty, unless the parameters have a value for each model of a batch."""
+        return max(map(np.shape, jax.tree.leaves(self)), default=())
+
+    def take(self, models: Any) -> Self:
+        """Return the family of one model of a batch, or of several."""
+        kind: Any = float if np.isscalar(models) else np.asarray
+        return jax.tree.map(lambda v: kind(v[models]) if np.ndim(v) else v, self)
 
     def given(self, value: Number) -> Self:
         """Return the family with its unknown parameter set."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 
 from jaxglm.errors import InputError
 from jaxglm.families.domain import Domain
@@ -51,3 +52,21 @@ def as_domain(ends: Any) -> Domain:
             "Write math.inf or -math.inf for an open side."
         )
     return Domain(low, high)
+
+
+def as_parameter(value: Any, role: str, *, allow_infinite: bool = False) -> Any:
+    """Return what `as_number` does, or a vector with a value for each model of a batch.
+
+    In a vector a bad value becomes NaN, and spoils only its own model.
+    """
+    if is_traced(value) or np.ndim(value) != 1 or np.asarray(value).dtype.kind not in "iuf":
+        return as_number(value, role, allow_infinite=allow_infinite)
+    values = np.array(value, float)
+    return np.where(np.isfinite(values) | allow_infinite, values, np.nan)
+
+
+def require(value: Any, holds: Any, message: str) -> Any:
+    """Refuse a parameter that breaks a rule. See `as_parameter`."""
+    if isinstance(value, float) and not holds:
+        raise InputError(message.format(value))
+    return np.where(holds, value, np.nan) if isinstance(value, np.ndarray) else value

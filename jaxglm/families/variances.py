@@ -11,7 +11,7 @@ from jaxglm.families.links import Identity, Link, Log, Logit
 from jaxglm.families.quadrature import integrate
 from jaxglm.families.scaled import Number, Scaled
 from jaxglm.precision import ByPrecision
-from jaxglm.pytree import PyTree, select
+from jaxglm.pytree import PyTree, anywhere, select
 
 # Within this relative distance of mu, y - mu would cancel in the deviance's usual forms.
 _NEAR = ByPrecision(1e-4, 2e-2)
@@ -198,7 +198,7 @@ class BinomialVariance(Variance):
             chance = select(y > 0, mean.above, mean.below)
             return 2 * _log_ratio(jnp.ones_like(y), chance, jnp.abs(gap))
 
-        return lax.cond(((y == 0) | (y == 1) | ~wanted).all(), binary, general)
+        return lax.cond(anywhere(((y != 0) & (y != 1) & wanted).any()), general, binary)
 
 
 @final

@@ -7,8 +7,8 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from jaxglm.core import kinds, totals
-from jaxglm.core.observations import Observations, fingerprint
+from jaxglm.core import totals
+from jaxglm.core.observations import Observations
 from jaxglm.core.state import Solution
 from jaxglm.data import arrays
 from jaxglm.data.rows import Rows
@@ -73,17 +73,15 @@ def diagnose(
 
     eta = link_scale(family, mu)
     rows = Rows(data._replace(offset=np.where(limit == 0, eta, 0), limit=limit))
-    (deviance, pearson, n_obs, hashes), information = rows.map(_measure, family)
+    closed, information = rows.map(_measure, family)
     basis = orthogonalize(data.X, information)
     coef, nothing = np.zeros(data.X.shape[1]), np.zeros(())
-    solution: Any = (coef, basis, deviance, pearson, n_obs, hashes, *[nothing] * 3, None)
+    solution: Any = (coef, basis, *closed, *[nothing] * 3, None)
     names = () if X is None else tuple(Schema.of_arrays(X, rows, {}).names)
     return Diagnosis(family, rows, Solution(*solution), names, rank=int((~basis.aliased).sum()))
 
 
 def _measure(block: Observations, positions: Array, family: Family) -> tuple[Any, Array]:
     eta, weights = block.offset, block.total_weights(positions)
-    pearson = (kinds.pearson(family, block.y, family.mean(eta), weights) ** 2).sum()
-    deviance, n_obs = totals.deviance(block, positions, family, eta), block.copies(positions).sum()
-    sums = deviance, pearson, n_obs, fingerprint(block, positions)
-    return sums, jnp.where(weights > 0, weights * family.information(eta), 0)
+    information = jnp.where(weights > 0, weights * family.information(eta), 0)
+    return totals.close(block, positions, family, eta), information

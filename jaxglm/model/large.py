@@ -85,7 +85,7 @@ class _Search:
                 stage = self.approach(stage)
         if stage.running:
             stage = self.iterate(stage.after, until_near=False)
-        return Solution.of(*jax.tree.map(np.asarray, (stage.after, stage.totals)))
+        return Solution.of(*jax.tree.map(np.asarray, (stage.after, stage.totals.closed)))
 
     def approach(self, stage: _Stage) -> _Stage:
         """Take quasi-Newton steps, one of whose scores comes from the closing sweep."""

@@ -20,4 +20,4 @@ def null_deviance(rows: Rows, family: Family, settings: Settings, has_intercept:
 
 
 def _offset_deviance(block: Observations, positions: Array, family: Family) -> Array:
-    return totals.deviance(block, positions, family, block.offsets())
+    return totals.close(block, positions, family, block.offsets()).deviance

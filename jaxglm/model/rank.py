@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxglm.core.basis import Basis
+from jaxglm.core.basis import ACCURATE, MAX_ROUNDS, Basis
 from jaxglm.core.design import Dense
 from jaxglm.data.rows import Rows
 
@@ -33,7 +33,7 @@ def blank_basis(rows: Rows, excluded: Any) -> Basis:
 
 def variances(basis: Basis) -> np.ndarray:
     """Return the diagonal of the inverse information."""
-    return (basis.kept**2).sum(axis=1) + (0 if basis.own is None else basis.scales**2)
+    return (basis.kept**2).sum(axis=-1) + (0 if basis.own is None else basis.scales**2)
 
 
 def orthogonalize(X: Any, weights: np.ndarray, excluded: Any = False) -> Basis:
@@ -62,10 +62,10 @@ def transpose_times(X: Any, values: np.ndarray) -> np.ndarray:
 
 def _converge(rows: Rows, basis: Basis, vectors: Any = None, terms: Any = None) -> Basis:
     with jax.enable_x64(True):
-        for _ in range(20):  # Each round gains fourteen digits.
+        for _ in range(MAX_ROUNDS):
             gram, lengths = rows.total(_gram, basis, vectors)
             basis, magnification = _refine(basis, gram, lengths if terms is None else terms, True)
-            if magnification < 100:
+            if magnification < ACCURATE:
                 break
     return jax.tree.map(np.asarray, basis)
 
