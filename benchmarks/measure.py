@@ -79,13 +79,21 @@ def _peak_memory() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
+def measure_loop_in_r(data: tuple[np.ndarray, np.ndarray], models: int) -> float:
+    """Return the time of fastglm's Poisson fits to the first responses."""
+    return _run_in_r("fastglm", "poisson", data[0], data[1][:models], models)[-models:].sum()
+
+
 def _measure_in_r(fitter: str, problem: Problem) -> Measurement:
-    X, y = problem.generate()
-    with tempfile.NamedTemporaryFile() as file:
-        np.concatenate([X.ravel("F"), y]).tofile(file.name)
-        script, repeats = Path(__file__).with_name("peers.R"), 200 if X.size < 10**5 else 2
-        command = ["Rscript", script, fitter, problem.family, *X.shape, file.name, repeats]
-        output = subprocess.check_output(list(map(str, command)), text=True)
-    p = problem.p
-    coef, se, (deviance, first, *repeats) = np.split(np.array(output.split(), float), [p, 2 * p])
+    (X, y), p = problem.generate(), problem.p
+    output = _run_in_r(fitter, problem.family, X, y, 200 if X.size < 10**5 else 2)
+    coef, se, (deviance, first, *repeats) = np.split(output, [p, 2 * p])
     return Measurement(Answer(coef, se, deviance), first, float(np.median(repeats)), np.nan)
+
+
+def _run_in_r(fitter: str, family: str, X: np.ndarray, Y: np.ndarray, fits: int) -> np.ndarray:
+    with tempfile.NamedTemporaryFile() as file:
+        np.concatenate([X.ravel("F"), Y.ravel()]).tofile(file.name)
+        script = Path(__file__).with_name("peers.R")
+        command = ["Rscript", script, fitter, family, *X.shape, file.name, fits]
+        return np.array(subprocess.check_output(list(map(str, command))).split(), float)

@@ -2,10 +2,11 @@
 
 import argparse
 
+import batches
 import fitters
 import frames
 import numpy as np
-from measure import Measurement, measure, measure_refits_in_r, r_fitters
+from measure import Measurement, measure, measure_loop_in_r, measure_refits_in_r, r_fitters
 from problems import Problem
 
 HEADLINE = [
@@ -161,6 +162,33 @@ def inference() -> None:
             )
 
 
+def many() -> None:
+    for problem in (
+        batches.Many("poisson", 10_240, 500, 8),
+        batches.Many("unknown_theta", 20_000, 12, 2),
+        batches.Many("unknown_theta", 20_000, 500, 8),
+        batches.Groups(2000),
+    ):
+        ours, family = measure(batches.jaxglm, problem), getattr(problem, "family", "poisson")
+        print(f"\n{problem}: jaxglm {ours.repeat * 1e3:.0f} ms ({ours.first:.2f} s at first)")
+        for peer in batches.LOOPS[family]:
+            theirs = measure(batches.Loop(peer, 2000), problem)
+            gaps = np.abs(theirs.answer.coef - ours.answer.coef[:2000]) / ours.answer.se[:2000]
+            report_loop(peer.__name__, theirs.repeat / 2000 * problem.models, ours)
+            print(f"        its median gap is {np.nanmedian(gaps.max(axis=1)):.0e} se")
+        if family == "poisson" and "fastglm" in r_fitters() and isinstance(problem, batches.Many):
+            seconds = measure_loop_in_r(problem.generate(), 2000)
+            report_loop("fastglm", seconds / 2000 * problem.models, ours)
+    problem = batches.Many("poisson", 10_000, 500, 8)
+    ours, theirs = (measure(f, problem) for f in (batches.jaxglm_check, batches.statsmodels_check))
+    print(f"\ncheck() of {problem}: {ours.repeat * 1e3:.0f} ms ({ours.first:.2f} s at first)")
+    report_loop("statsmodels", theirs.repeat / theirs.answer * problem.models, ours)
+
+
+def report_loop(name: str, seconds: float, ours: Measurement) -> None:
+    print(f"    {name} {seconds * 1e3:.0f} ms => {seconds / ours.repeat:.1f} times", flush=True)
+
+
 def variance() -> None:
     for family in ("poisson", "binomial", "gamma", "negative_binomial", "tweedie"):
         problem = Problem(family, 1_000_000, 20)
@@ -176,7 +204,7 @@ def variance() -> None:
 if __name__ == "__main__":
     suites = {
         suite.__name__: suite
-        for suite in (dense, shapes, variance, theta, diagnostics, tables, inference, small)
+        for suite in (dense, shapes, variance, theta, diagnostics, tables, inference, small, many)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=suites, help=f"any of: {', '.join(suites)}")

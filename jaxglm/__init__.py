@@ -2,7 +2,7 @@
 
 from jaxglm import core, plot
 from jaxglm.diagnostics import Distribution, information_scale, residuals, unit_deviance
-from jaxglm.errors import ConvergenceError, InputError, SeparationWarning
+from jaxglm.errors import BatchWarning, ConvergenceError, InputError, SeparationWarning
 from jaxglm.families import (
     Binomial,
     CustomLink,
@@ -19,25 +19,32 @@ from jaxglm.families import (
     Tweedie,
 )
 from jaxglm.model import (
+    Bootstrap,
     Diagnosis,
     Fit,
+    Fits,
     VarianceEstimate,
     compare,
     diagnose,
     estimate_variance,
     fit,
+    fit_many,
     glm,
+    glm_many,
     load,
 )
 
 __all__ = [
+    "BatchWarning",
     "Binomial",
+    "Bootstrap",
     "ConvergenceError",
     "CustomLink",
     "Diagnosis",
     "Distribution",
     "Family",
     "Fit",
+    "Fits",
     "Gamma",
     "Gaussian",
     "InputError",
@@ -56,7 +63,9 @@ __all__ = [
     "diagnose",
     "estimate_variance",
     "fit",
+    "fit_many",
     "glm",
+    "glm_many",
     "information_scale",
     "load",
     "plot",

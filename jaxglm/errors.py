@@ -22,3 +22,11 @@ class SeparationWarning(UserWarning):
 
 class Infeasible(ConvergenceError):
     """No coefficients were found that keep every mean in its range."""
+
+
+class NoAnswer(InputError):
+    """The request is sound, but this model cannot meet it. In a batch, its result is NaN."""
+
+
+class BatchWarning(UserWarning):
+    """Some models of a batch have no ordinary fit. Their `status` says why."""

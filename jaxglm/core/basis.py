@@ -71,6 +71,11 @@ class Basis(NamedTuple):
         return self.vectors * ~self._of_own(self.aliased)[..., None, :]
 
     @property
+    def rotates(self) -> Tensor:
+        """Whether X'WX would lose too many digits, so that rows are first rotated."""
+        return self.condition > _ROTATE_ABOVE()
+
+    @property
     def diagonal(self) -> Array:
         if self.own is None:
             return jnp.diagonal(self.vectors)
@@ -94,7 +99,12 @@ class Basis(NamedTuple):
         return norms if self.own is None else norms + X.times(self.scales**2)
 
     def null_vectors(self, among: Tensor) -> np.ndarray:
-        """Return the null vectors of the aliased columns among those marked. NumPy."""
+        """Return the null vectors of the aliased columns among those marked. NumPy.
+
+        For many models, the other columns get vectors of zeros.
+        """
+        if self.aliased.ndim > 1:
+            return self.vectors * (self.aliased & among)[:, None]
         columns = np.flatnonzero(self.aliased & among)
         if self.own is None:
             return self.vectors[:, columns]
@@ -115,7 +125,6 @@ class Basis(NamedTuple):
 
     def measure(self, X: Design, weights: Array) -> tuple[Array, Array]:
         """Return a block's terms of the information and of the columns' squared lengths."""
-        rotate = self.condition > _ROTATE_ABOVE()
 
         def plain() -> tuple[Array, Array]:
             gram = X.gram(weights)
@@ -123,17 +132,17 @@ class Basis(NamedTuple):
 
         def rotated() -> tuple[Array, Array]:
             unchanged = Basis.identity(self.aliased, self.own).vectors
-            images = X.times(jnp.where(rotate, self.vectors, unchanged))
+            images = X.times(jnp.where(self.rotates, self.vectors, unchanged))
             gram = Dense(images).gram(weights)
             if self.own is not None:
                 gram = X.transpose_times(images * weights[:, None]).at[self.own].set(gram)
             return gram, X.squares(weights)
 
-        return lax.cond(anywhere(rotate), rotated, plain)
+        return lax.cond(anywhere(self.rotates), rotated, plain)
 
     def express(self, gram: Array, lengths: Array) -> tuple[Array, Array | None]:
         """Turn the sums of `measure` into V' G V for the `vectors` V, and G V's absorbed rows."""
-        old, rotated = self.vectors, self.condition > _ROTATE_ABOVE()
+        old, rotated = self.vectors, self.rotates
         if self.own is None:
             return lax.cond(rotated, lambda: gram, lambda: old.T @ gram @ old), None
         absorbed = (self.scales > 0)[:, None]

@@ -86,7 +86,7 @@ def _fit(family: Family, data: Observations, max_iter: Array) -> Result:
     width = data.X.shape[1]
     options = Options(jnp.full(width, jnp.nan), max_iter, False, excluded=jnp.zeros(width, bool))
     fixed_family, fixed = lax.stop_gradient((family, data))
-    solution = solver.solve_slab(fixed_family, Slab.of(fixed), options)
+    solution = solver.solve_slab(Slab.of(fixed), fixed_family, options)
     basis, (X, y) = solution.basis, data[:2]
     weights = jnp.ones_like(y) if data.weights is None else data.weights
     status = jnp.where(weights.any(), solution.status, Status.INVALID)

@@ -252,7 +252,7 @@ def measure_next(
     return measure(block, positions, family, state.trial(), gram_wanted)
 
 
-def solve_slab(family: Family, slab: Slab, options: Options, stragglers: Any = 0) -> Solution:
+def solve_slab(slab: Slab, family: Family, options: Options, stragglers: Any = 0) -> Solution:
     """Fit data that are all in one slab, as a single program.
 
     Under `vmap`, this share of the models may be left running, so as not to hold up the rest.

@@ -23,9 +23,9 @@ class Span(NamedTuple):
 
     @classmethod
     def of(cls, basis: Basis, null: np.ndarray) -> "Span":
-        terms = abs(basis.lengths) ** 0.5 @ abs(null)
-        slack = RANK_TOLERANCE.double * basis.unwhiten(generic(len(null)))
-        return cls(null / (terms + 1e-150) @ generic(null.shape[1]), slack)
+        terms = abs(basis.lengths[..., None, :]) ** 0.5 @ abs(null)
+        slack = RANK_TOLERANCE.double * basis.unwhiten(generic(null.shape[-2]))
+        return cls(null / (terms + 1e-150) @ generic(null.shape[-1]), slack)
 
     def excludes(self, times: Callable[[Any], Any]) -> Any:
         """Take the function that multiplies some rows by a matrix."""

@@ -121,17 +121,17 @@ class Solution(NamedTuple):
 
     coef: Tensor
     basis: Basis
-    deviance: Array
-    pearson: Array
-    n_obs: Array
-    fingerprint: Array
-    feasible: Array
-    n_iter: Array
-    status: Array
+    deviance: Tensor
+    pearson: Tensor
+    n_obs: Tensor
+    fingerprint: Tensor
+    feasible: Tensor
+    n_iter: Tensor
+    status: Tensor
     theta: Theta | None
 
     @property
-    def succeeded(self) -> Array:
+    def succeeded(self) -> Tensor:
         return self.status <= Status.SEPARATION
 
     @classmethod

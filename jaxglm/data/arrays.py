@@ -19,15 +19,7 @@ def observations(
 ) -> Observations:
     """Check everything but X's values, which the first sweep checks at no cost."""
     X = X if isinstance(X, CodedMatrix) else as_matrix(X)
-    if 0 in X.shape:
-        missing = "rows" if len(X) == 0 else "columns"
-        raise InputError(f"X has no {missing}: its shape is {X.shape}. Pass at least one.")
-    if X.shape[1] > MAX_COLUMNS:
-        raise InputError(
-            f"X has {X.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}: a fit holds about "
-            "ten matrices with a row and a column for each. Drop columns, or transpose X if its "
-            "rows are not the observations."
-        )
+    check_shape(X.shape)
     if y is None:
         raise InputError("y is None. Pass a response for each row of X.")
 
@@ -42,17 +34,34 @@ def observations(
         as_column(v, name, len(X)) for name, v in named.items()
     )
     used: Any = True
-    for name, values in [("weights", weights), ("frequencies", frequencies)]:
-        if values is not None:
-            check_weights(values, name)
-            used &= values > 0
-    if frequencies is not None:
-        rule, remedy = "frequencies must be whole numbers", "For precisions, use weights instead."
-        refuse(frequencies != np.floor(frequencies), frequencies, "frequencies", rule, remedy)
+    check_row_weights(weights, frequencies)
+    for values in (weights, frequencies):
+        used &= values is None or values > 0
     if not np.any(used):
         raise InputError("Every row has zero weight or frequency. Give some rows a positive one.")
     check_responses(y, family, used)
     return Observations(X, y, weights, frequencies, total_offset(offset, exposure, family))
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    if 0 in shape:
+        missing = "columns" if shape[-1] == 0 else "rows"
+        raise InputError(f"X has no {missing}: its shape is {shape}. Pass at least one.")
+    if shape[-1] > MAX_COLUMNS:
+        raise InputError(
+            f"X has {shape[-1]:,} columns, and the limit is {MAX_COLUMNS:,}: a fit holds about "
+            "ten matrices with a row and a column for each. Drop columns, or transpose X if its "
+            "rows are not the observations."
+        )
+
+
+def check_row_weights(weights: Any, frequencies: Any) -> None:
+    if weights is not None:
+        check_weights(weights, "weights")
+    if frequencies is not None:
+        check_weights(frequencies, "frequencies")
+        rule, remedy = "frequencies must be whole numbers", "For precisions, use weights instead."
+        refuse(frequencies != np.floor(frequencies), frequencies, "frequencies", rule, remedy)
 
 
 def as_matrix(values: Any) -> np.ndarray:
@@ -70,7 +79,7 @@ def column_names(X: Any) -> list[str]:
 
 def used_rows(data: Observations) -> np.ndarray:
     """Return which rows have weight, and are not fitted exactly at infinity."""
-    used = np.ones(len(data.y), dtype=bool) if data.limit is None else data.limit == 0
+    used = np.ones(data.y.shape, dtype=bool) if data.limit is None else data.limit == 0
     for values in (data.weights, data.frequencies):
         if values is not None:
             used &= values > 0
@@ -131,14 +140,18 @@ def check_finite(values: np.ndarray, name: str) -> None:
         refuse(~np.isfinite(values), values, name, "Values must be finite")
 
 
-def check_scales(X: np.ndarray, lengths: np.ndarray) -> None:
-    """Refuse a column whose squares underflow. It would pass for a column of zeros."""
-    for column in np.flatnonzero(lengths < 1e-200).tolist():
-        if 0 < (size := np.abs(X[:, column].astype(float)).max()) < 1e-100:
-            raise InputError(
-                f"Column {column} of X is no larger than {size:.1e}, which is too small to square. "
-                "Rescale it to above 1e-100."
-            )
+def too_small(X: np.ndarray) -> np.ndarray:
+    """Return which columns have squares that underflow, and so would pass for zeros."""
+    sizes = np.maximum(X.max(axis=-2), -X.min(axis=-2).astype(float))
+    return (sizes > 0) & (sizes < 1e-100)
+
+
+def check_scales(X: np.ndarray) -> None:
+    for column in np.flatnonzero(too_small(X)).tolist():
+        raise InputError(
+            f"Column {column} of X is no larger than {np.abs(X[:, column]).max():.1e}, which is "
+            "too small to square. Rescale it to above 1e-100."
+        )
 
 
 def check_weights(weights: np.ndarray, name: str) -> None:
@@ -158,7 +171,8 @@ def check_responses(y: np.ndarray, family: Family, used: Any = True) -> None:
     refuse(~family.allows(y) & used, y, "y", f"{family.name} responses {rule}", remedy)
 
 
-def total_offset(offset: Any, exposure: Any, family: Family) -> Any:
+def total_offset(offset: Any, exposure: Any, family: Family, strict: bool = True) -> Any:
+    """A bad exposure is an error if `strict`, and otherwise makes an offset that is not finite."""
     if exposure is None:
         return offset
     if family.link.name not in ("log", "cloglog"):
@@ -166,8 +180,9 @@ def total_offset(offset: Any, exposure: Any, family: Family) -> Any:
             f"exposure multiplies a rate, which needs the log or cloglog link, not the "
             f"{family.link.name} link. Pass offset= on the scale of the link instead."
         )
-    refuse(exposure <= 0, exposure, "exposure", "Exposures must be positive")
-    return np.log(exposure, dtype=float) + (0 if offset is None else offset)
+    refuse((exposure <= 0) & strict, exposure, "exposure", "Exposures must be positive")
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.log(exposure, dtype=float) + (0 if offset is None else offset)
 
 
 def refuse(

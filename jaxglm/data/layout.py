@@ -49,14 +49,14 @@ class Layout(NamedTuple):
             block_size = min(max(2 ** round(math.log2(entries / 8)), 2048), 2**15)
             return cls(False, False, width, 2**17, block_size)
         count, width = len(matrix), math.prod(matrix.shape[1:])
-        padded = next((size for size in (8, 16) if size >= width), _round_up(width, 32))
+        padded = next((size for size in (8, 16) if size >= width), round_up(width, 32))
         if count <= _SMALL_CAPACITIES[padded <= 32]:
             capacity = next(size for size in _SMALL_CAPACITIES if size >= count)
             return cls(True, False, padded, capacity, _SMALL_BLOCK)
         by_columns = width > 1 and abs(matrix.strides[0]) < abs(matrix.strides[1])
         block_size = 512 if width <= 64 else 256
         capacity = (_SHARED_VALUES if _shareable(matrix) else _COPIED_VALUES) // width
-        capacity = _round_up(min(max(capacity, 2048), 2**17), block_size)
+        capacity = round_up(min(max(capacity, 2048), 2**17), block_size)
         return cls(False, by_columns, width, capacity, block_size)
 
     def spans(self, count: int, margin: int = _ALIGNMENT) -> list[slice]:
@@ -69,7 +69,7 @@ class Layout(NamedTuple):
         blocks = max(count - 2 * margin, 0) // self.block_size
         slabs = math.ceil(blocks * self.block_size / self.capacity) or 1
         if count * (self.width + 8) > _WORTH_THREADS:
-            slabs = _round_up(slabs, WORKERS)
+            slabs = round_up(slabs, WORKERS)
         cuts = {
             min(margin + blocks * i // slabs * self.block_size, count) for i in range(slabs + 1)
         }
@@ -88,10 +88,10 @@ class Layout(NamedTuple):
             dense = self._replace(width=array.numeric.shape[1])._window(array.numeric, span)
             return CodedWindow(dense, codes, values, array.columns)
         shape = (self.width,) * (array.ndim - 1)
-        width, filled = math.prod(shape), _round_up(span.stop - span.start, self.block_size)
+        width, filled = math.prod(shape), round_up(span.stop - span.start, self.block_size)
         if shape and self.by_columns:
             length = self.capacity + _ALIGNMENT  # Or else all columns might share a few cache sets.
-            columns = _aligned(length * width).reshape(width, length)
+            columns = aligned(length * width).reshape(width, length)
             _fill(columns.T[:filled], array[span])
             return ColumnMajor(columns)
 
@@ -107,9 +107,9 @@ class Layout(NamedTuple):
     def _copy(
         self, array: np.ndarray, span: slice, shape: tuple[int, ...], dtype: Any
     ) -> np.ndarray:
-        width, filled = math.prod(shape), _round_up(span.stop - span.start, self.block_size)
+        width, filled = math.prod(shape), round_up(span.stop - span.start, self.block_size)
         size = self.capacity * width + 2 * _ALIGNMENT
-        values = _aligned(size).view(dtype)[:size]
+        values = aligned(size).view(dtype)[:size]
         _fill(values[: filled * width].reshape(filled, *shape), array[span])
         return values
 
@@ -118,11 +118,11 @@ def _shareable(array: np.ndarray) -> bool:
     return array.dtype == np.float64 and array.flags.c_contiguous
 
 
-def _round_up(number: int, multiple: int) -> int:
+def round_up(number: int, multiple: int) -> int:
     return number + -number % multiple
 
 
-def _aligned(size: int) -> np.ndarray:
+def aligned(size: int) -> np.ndarray:
     buffer = np.empty(size + _ALIGNMENT)
     return buffer[-buffer.ctypes.data // 8 % _ALIGNMENT :][:size]
 

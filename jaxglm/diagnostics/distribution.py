@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from jaxglm.data import arrays
 from jaxglm.diagnostics.pointwise import broadcast, unit_deviance
+from jaxglm.distributions.laws import HUGE_THETA
 from jaxglm.distributions.likelihood import require_law
 from jaxglm.errors import InputError
-from jaxglm.families import Family
+from jaxglm.families import Family, NegativeBinomial
 from jaxglm.families.catalog import as_known_family
 
 _UNDERFLOW = 1e-280
@@ -84,25 +85,29 @@ class Distribution:
 
     def normal_scores(self, y: ArrayLike, *, seed: int = 0) -> np.ndarray:
         """Return the normal quantiles of P(Y < y) + U P(Y = y), with U uniform."""
-        rng = _generator(seed, b"scores")
-        return self._apply(lambda y, mu, w: self._scores(y, mu, w, rng.random(len(y))), y)
+        size = np.prod(np.broadcast_shapes(np.shape(y), self._mu.shape), dtype=int)
+        return self._scores_at(y, uniforms(seed, size))
 
     def least_scores(self, y: ArrayLike) -> np.ndarray:
         """Return the value nearest zero that `normal_scores` could take."""
-        ends = (self._apply(functools.partial(self._scores, share=u), y) for u in (0.0, 1.0))
-        return np.clip(0, *ends)
+        low, high = self._scores_at(y, np.array([[0.0], [1.0]]))
+        return np.clip(0, low, high)
 
     def sample(self, n: int = 1, *, seed: int = 0) -> np.ndarray:
         """Return `n` draws at each mean, along a new first axis."""
         shape = (arrays.as_count(n, "n"), *self._mu.shape)
         return self._law.draw(
-            _generator(seed, b"samples"), np.broadcast_to(self._mu, shape), self._w
+            generator(seed, b"samples"), np.broadcast_to(self._mu, shape), self._w
         )
 
     def _apply(self, function: Callable[..., np.ndarray], y: ArrayLike) -> np.ndarray:
         columns, shape = broadcast(y=y, mu=self._mu, weights=self._w)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return function(*(np.asarray(c, float) for c in columns)).reshape(shape)[()]
+            values = function(*(np.asarray(c, float) for c in columns))
+        return values.reshape(values.shape[:-1] + shape)[()]
+
+    def _scores_at(self, y: ArrayLike, shares: np.ndarray) -> np.ndarray:
+        return self._apply(functools.partial(self._scores, share=shares), y)
 
     def _log_density(self, y: np.ndarray, mu: np.ndarray, w: np.ndarray) -> np.ndarray:
         result = np.full(len(y), -np.inf)
@@ -150,6 +155,25 @@ class Distribution:
         return np.logaddexp(zero, np.where(y > 0, here + np.log(y / rate), -np.inf))
 
 
-def _generator(seed: int, purpose: bytes) -> np.random.Generator:
+class NegativeBinomials(Distribution):
+    """The scores and samples of negative binomials with a theta each, which is 1 in units of it."""
+
+    def __init__(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray) -> None:
+        self._unit, self._weights = np.minimum(theta, HUGE_THETA), weights
+        super().__init__(NegativeBinomial(1), mu / self._unit, weights=weights * self._unit)
+
+    def sample(self, n: int = 1, *, seed: int = 0) -> np.ndarray:
+        return np.rint(super().sample(n, seed=seed) * self._w) / self._weights
+
+    def _scores_at(self, y: ArrayLike, shares: np.ndarray) -> np.ndarray:
+        return super()._scores_at(y / self._unit, shares)
+
+
+def uniforms(seed: int, size: int) -> np.ndarray:
+    """Return the U of `Distribution.normal_scores`."""
+    return generator(seed, b"scores").random(size)
+
+
+def generator(seed: int, purpose: bytes) -> np.random.Generator:
     """Return a stream of its own. The seed's plain stream may be the one that made the data."""
     return np.random.default_rng([seed, *purpose])

@@ -1,8 +1,9 @@
 """`Fitted`: rows with their means, and the residuals and influence that follow."""
 
+import copy
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,22 +14,26 @@ from jaxglm.core.kinds import KINDS
 from jaxglm.core.moments import Point
 from jaxglm.core.observations import Observations, fingerprint
 from jaxglm.core.state import Solution
-from jaxglm.data.rows import Rows
+from jaxglm.data.arrays import as_count
+from jaxglm.data.source import Source, across, plain
 from jaxglm.diagnostics import checks
-from jaxglm.diagnostics.distribution import Distribution
+from jaxglm.diagnostics.distribution import Distribution, NegativeBinomials, uniforms
 from jaxglm.distributions.likelihood import Likelihood, law_of, require_law
-from jaxglm.errors import InputError
+from jaxglm.errors import InputError, NoAnswer
 from jaxglm.families import Family
 from jaxglm.families.options import choose
 
 if TYPE_CHECKING:
     import pandas as pd
 
+T = TypeVar("T")
+
 
 class Fitted:
     """What a `Fit` and a `Diagnosis` share. It knows nothing of how the means were found.
 
     Per-row results are computed on first use, and describe one copy of a row that has a frequency.
+    If the rows are those of many models, every result has a leading axis for them.
 
     Attributes
     ----------
@@ -44,36 +49,41 @@ class Fitted:
     def __init__(
         self,
         family: Family,
-        rows: Rows | None,
+        rows: Source | None,
         solution: Solution,
         names: tuple[str, ...],
         *,
-        rank: int,
+        rank: Any,
         estimated: str | None = None,
     ) -> None:
         self.family, self.names, self.estimated = family, names, estimated
-        self._source, self._solution = rows, solution
-        self.n_obs, self.rank = int(solution.n_obs), rank
-        self.deviance, self.df_resid = float(solution.deviance), self.n_obs - rank
-        pearson = float(solution.pearson) / self.df_resid if self.df_resid else np.nan
-        self.dispersion = 1.0 if family.fixed_dispersion else pearson
+        self._source, self._solution, self.shape = rows, solution, np.shape(solution.deviance)
+        self.n_obs, self.rank = plain(np.asarray(solution.n_obs, int)), plain(rank)
+        self.deviance, self.df_resid = plain(solution.deviance), self.n_obs - self.rank
+        fixed = family.fixed_dispersion
+        self.dispersion = plain(np.ones(self.shape)) if fixed else self._per_df(solution.pearson)
+        self._whole: Self | None = None
 
     @property
-    def _rows(self) -> Rows:
+    def _rows(self) -> Source:
         if self._source is None:
             raise InputError("A loaded model has no data. For this, fit it again, or use diagnose.")
         return self._source
 
     @property
-    def pearson_dispersion(self) -> float:
+    def observations(self) -> Observations:
+        """The arrays that were fitted, as they are stored."""
+        return self._rows.arrays
+
+    @functools.cached_property
+    def pearson_dispersion(self) -> Any:
         """Pearson's statistic over `df_resid`, even if the family's dispersion is fixed."""
-        squares = self.residuals("pearson")[self.used] ** 2
-        return float(self.frequencies[self.used] @ squares) / (self.df_resid or np.nan)
+        return self._per_df(self.total(_pearson, self.point))
 
     @property
     def rows(self) -> np.ndarray:
         """The positions of the input rows that per-row results describe."""
-        return np.arange(self._rows.count)
+        return np.broadcast_to(np.arange(self._rows.count), (*self.shape, self._rows.count))
 
     @property
     def y(self) -> np.ndarray:
@@ -138,22 +148,18 @@ class Fitted:
         choose(kind, dict.fromkeys([*KINDS, "studentized", "quantile"]), "kind of residual")
         if kind == "studentized":
             return self._studentized()
-        if kind == "quantile":
-            values, used = np.zeros(self._rows.count), self.used
-            values[used] = self.distribution(used).normal_scores(self.y[used], seed=seed)
-        else:
-            values = self._from_eta(kind)
+        values = self._quantile_residuals(seed) if kind == "quantile" else self._from_eta(kind)
         if not standardized:
             return values
         with np.errstate(divide="ignore", invalid="ignore"):
             variances = self.residual_variances(kind) * self._room()
             return np.where(self.used, values / np.sqrt(variances), 0)
 
-    def residual_variances(self, kind: str) -> np.ndarray | float:
+    def residual_variances(self, kind: str) -> np.ndarray:
         """Return the variance of residuals at the true means, to first order."""
         if kind in ("response", "working"):
-            return self.dispersion * self._from_eta(f"{kind}_variance")
-        return self.dispersion if kind in KINDS else 1.0
+            return across(self.dispersion) * self._from_eta(f"{kind}_variance")
+        return across(self.dispersion if kind in KINDS else 1.0)
 
     def leverage(self) -> np.ndarray:
         """Return the diagonal of the hat matrix. It is zero for a separated row."""
@@ -166,7 +172,7 @@ class Fitted:
             values /= room
             values *= values
             values *= self._leverage
-            return np.divide(values, max(self.rank, 1) * self.dispersion, out=values)
+            return np.divide(values, across(np.maximum(self.rank, 1) * self.dispersion), out=values)
 
     def check(self) -> "pd.DataFrame":
         """Test the model's assumptions, and say how far each fails and what to try.
@@ -182,37 +188,71 @@ class Fitted:
         return _frozen((self.weights > 0) & (self.frequencies > 0))
 
     @property
-    def ml_dispersion(self) -> float | None:
+    def ml_dispersion(self) -> Any:
         """The dispersion of greatest likelihood, which likelihoods and distributions use."""
-        return self._likelihood.dispersion if self._likelihood else None
+        return self._if_proper("dispersion")
 
     @property
-    def has_distribution(self) -> bool:
+    def has_distribution(self) -> Any:
         """Whether there are tail probabilities, and so quantile residuals."""
-        return bool((law := law_of(self.family)) and law.has_tails and self.ml_dispersion)
+        law = law_of(self.family)
+        return plain(
+            np.greater(
+                self.ml_dispersion
+                if law and law.has_tails and self._likelihood
+                else np.zeros(self.shape),
+                0,
+            )
+        )
 
-    def distribution(self, rows: Any = slice(None)) -> Distribution:
+    def distribution(self, rows: Any = ..., inflation: Any = 1) -> Distribution:
         """Return the fitted distribution of some rows, which must have weight."""
         require_law(self.family)
-        if not self.ml_dispersion:
-            raise InputError(
+        if not np.any(self.ml_dispersion):
+            raise NoAnswer(
                 "This fit has no distribution: either it is exact, or weights * y should be a "
                 "count and is not whole. Pass counts, or use Pearson residuals."
             )
-        mu = np.clip(self.fitted[rows], *self.family.variance.domain)
-        return Distribution(
-            self.family, mu, dispersion=self.ml_dispersion, weights=self.weights[rows]
-        )
+
+        def of_rows(value: Any) -> np.ndarray:
+            return np.broadcast_to(across(value), self.y.shape)[rows]
+
+        mu, weights = np.clip(self.fitted[rows], *self.family.variance.domain), self.weights[rows]
+        if self.family.shape:
+            return NegativeBinomials(of_rows(self.family.parameters["theta"]), mu, weights)
+        dispersion = of_rows(self.ml_dispersion * inflation)
+        return Distribution(self.family, mu, dispersion=dispersion, weights=weights)
+
+    @property
+    def inflation(self) -> Any:
+        """The factor that rids `ml_dispersion` of most of its bias."""
+        return 1 if self.family.fixed_dispersion else self._per_df(self.n_obs)
+
+    def simulate(self, n: int = 1, *, seed: int = 0) -> np.ndarray:
+        """Draw `n` sets of responses from the fit, one a row. NaN where there is no weight."""
+        draws = np.full((as_count(n, "n"), *self.y.shape), np.nan)
+        require_law(self.family)
+        dispersion = across(np.array(self.ml_dispersion, float))
+        exact, random = self.used & (dispersion == 0), self.used & (dispersion > 0)
+        draws[:, exact] = self.fitted[exact]
+        if random.any() or not exact.any():
+            draws[:, random] = self.distribution(random).sample(n, seed=np.min(self._seeds(seed)))
+        return np.moveaxis(draws, 0, -2)
+
+    def simulated_residuals(self, kind: str, n: int, seed: int) -> Iterator[tuple[np.ndarray, ...]]:
+        """Yield rows, and their residuals in each of some refits to `n` simulated responses."""
+        raise NotImplementedError
 
     def scores(self) -> np.ndarray:
         """Return the slope in eta of each row's log quasi-likelihood, counting all its copies."""
         return np.multiply(
-            self._from_eta("score"), self.frequencies, out=np.zeros(len(self.y)), where=self.used
+            self._from_eta("score"), self.frequencies, out=np.zeros(self.y.shape), where=self.used
         )
 
     def verify(self) -> None:
         """Raise an error if the fit's arrays have been overwritten."""
-        self._verify(self._rows.total(fingerprint))
+        if self._guarded:
+            self._verify(self._rows.total(fingerprint))
 
     def total(self, kernel: Callable[..., Any], point: Point, *arguments: Any) -> Any:
         """Sum ``kernel(block, positions, point, *arguments)`` over the rows, if they are intact."""
@@ -220,28 +260,69 @@ class Fitted:
         self._verify(hashes)
         return sums
 
+    def reduce(self, function: Callable[[Self], T], merge: Callable[[T, T], T]) -> T:
+        """Merge a function's results for the same model on each piece of its rows."""
+
+        def apply(piece: Source) -> T:
+            if piece is self._rows:
+                return function(self)
+            part = copy.copy(self)
+            for name in (
+                "linear_predictor",
+                "fitted",
+                "working_weights",
+                "used",
+                "_vectors",
+                "_leverage",
+            ):
+                vars(part).pop(name, None)
+            part._source, part._whole = piece, self
+            return function(part)
+
+        self.verify()
+        return self._rows.reduce(apply, merge)
+
     @functools.cached_property
     def point(self) -> Point:
         """The fit, as row kernels take it."""
         coef, basis = self._rows.padded(self._solution.coef), self._solution.basis
-        return Point(self.family, coef, basis.resized(len(coef)), self.dispersion)
+        return Point(self.family, coef, basis.resized(coef.shape[-1]), self.dispersion)
 
     @functools.cached_property
     def _likelihood(self) -> Likelihood | None:
+        if self._whole:
+            return self._whole._likelihood
         if law_of(self.family) is None:
             return None
-        likelihood = Likelihood.of(self.family, self._vectors, self.deviance)
-        return likelihood if likelihood.proper else None
+        self.verify()
+        likelihood = Likelihood.of(self.family, self._rows, self.deviance)
+        return likelihood if np.any(likelihood.proper) else None
+
+    def _if_proper(self, field: str) -> Any:
+        found = self._likelihood
+        return found and plain(np.where(found.proper, getattr(found, field), np.nan))
+
+    def _per_df(self, total: Any) -> Any:
+        return plain(total / np.where(self.df_resid, self.df_resid, np.nan))
 
     @functools.cached_property
     def _vectors(self) -> Observations:
-        """Checked copies of everything but X, for which there is a column of ones."""
-        data, ones = self._rows.arrays, np.broadcast_to(1.0, self._rows.count)
-        copies = (v if v is None else _frozen(np.array(v, float)) for v in data[1:])
-        vectors = Observations(ones[:, None], *copies)
-        self._verify(Rows(vectors).total(fingerprint), ignore="X")
-        missing = [name for name in ("weights", "frequencies") if getattr(data, name) is None]
-        return vectors._replace(**dict.fromkeys(missing, ones))
+        """Checked copies of everything but X."""
+        vectors = self._rows.vectors()
+        self.verify()
+        ones = np.broadcast_to(1.0, vectors.y.shape)
+        filled = (ones if values is None else _frozen(values) for values in vectors[1:4])
+        return Observations(None, *filled)
+
+    def _quantile_residuals(self, seed: int) -> np.ndarray:
+        rows = self.used & across(self.has_distribution)
+        law, values = self.distribution(rows), np.where(self.used, np.nan, 0)
+        counts = zip(np.ravel(self._seeds(seed)), np.ravel(rows.sum(axis=-1)), strict=True)
+        values[rows] = law._scores_at(self.y[rows], np.concatenate([uniforms(*c) for c in counts]))
+        return values
+
+    def _seeds(self, seed: int) -> Any:
+        return seed
 
     @functools.cached_property
     def _leverage(self) -> np.ndarray:
@@ -257,10 +338,11 @@ class Fitted:
 
     def _studentized(self) -> np.ndarray:
         room, deviance, pearson = self._room(), *map(self._from_eta, ("deviance", "pearson"))
-        scale: Any = self.dispersion
+        scale, total = across(self.dispersion), across(self.deviance)
         with np.errstate(divide="ignore", invalid="ignore"):
-            if not self.family.fixed_dispersion and np.isfinite(self.deviance):
-                scale = (self.deviance - deviance**2 / room) / (self.df_resid - 1)
+            if not self.family.fixed_dispersion:
+                without = (total - deviance**2 / room) / across(self.df_resid - 1)
+                scale = np.where(np.isfinite(total), without, scale)
             return np.sign(deviance) * np.sqrt(
                 (deviance**2 + (1 - room) * pearson**2 / room) / scale
             )
@@ -274,18 +356,21 @@ class Fitted:
         return out
 
     def _from_eta(self, quantity: str) -> np.ndarray:
-        weights = None if self._rows.arrays.weights is None else self.weights
+        weights = self.weights if any(self.weights.strides) else None
         points = _Points(self.linear_predictor, self.y, weights)
-        return Rows(points).map(_pointwise(quantity), self.family)[1]
+        return self._rows.like(points).map(_pointwise(quantity), self.family)[1]
 
-    def _verify(self, hashes: Array, ignore: str = "") -> None:
-        then = self._solution.fingerprint
-        for name, old, new in zip(Observations._fields[:-1], then, hashes, strict=True):
-            if old != new and name != ignore:
-                raise InputError(
-                    f"{name} has been overwritten since the fit, which shares large arrays instead "
-                    f"of copying them. Restore it, or fit again passing {name}.copy()."
-                )
+    @property
+    def _guarded(self) -> bool:
+        return self._rows.exposed and not self._whole
+
+    def _verify(self, hashes: Any) -> None:
+        if self._guarded and (changed := np.nonzero(hashes != self._solution.fingerprint)[-1]).size:
+            name = Observations._fields[changed[0]]
+            raise InputError(
+                f"{name} has been overwritten since the fit, which shares large arrays instead "
+                f"of copying them. Restore it, or fit again passing {name}.copy()."
+            )
 
 
 def _frozen(values: np.ndarray) -> np.ndarray:
@@ -308,6 +393,13 @@ def _eta(block: Observations, positions: Array, point: Point) -> Array:
 def _eta_and_leverage(block: Observations, positions: Array, point: Point) -> tuple[Array, Array]:
     eta = block.linear_predictor(point.coef)
     return eta, influence.leverage(block, positions, point.family, eta, point.basis)
+
+
+def _pearson(block: Observations, positions: Array, point: Point) -> Array:
+    mean = point.family.mean(block.linear_predictor(point.coef))
+    return (
+        KINDS["pearson"](point.family, block.y, mean, block.total_weights(positions)) ** 2
+    ).sum()
 
 
 def _product(block: Observations, positions: Array, point: Point, coef: Array) -> Array:

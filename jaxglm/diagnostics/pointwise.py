@@ -96,11 +96,11 @@ def link_scale(family: Family, mu: np.ndarray) -> np.ndarray:
 
 
 def inverse_link(family: Family, eta: np.ndarray) -> np.ndarray:
-    return _evaluate(_mean, family, _Points(eta))
+    return _evaluate(_mean, family.take(0), _Points(eta.ravel())).reshape(eta.shape)
 
 
 def inverse_link_slope(family: Family, eta: np.ndarray) -> np.ndarray:
-    return _evaluate(_slope, family, _Points(eta))
+    return _evaluate(_slope, family.take(0), _Points(eta.ravel())).reshape(eta.shape)
 
 
 class _Points(NamedTuple):

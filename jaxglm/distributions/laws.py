@@ -1,14 +1,14 @@
 """The classical distributions, in terms of the mean and the precision w = weight / dispersion."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, final
+from typing import Any, ClassVar, final
 
 import numpy as np
 import scipy
 
 Tails = tuple[np.ndarray, np.ndarray]
+HUGE_THETA = 1e30  # At which the negative binomial is the Poisson, to rounding.
 
 
 class Law:
@@ -51,17 +51,25 @@ class Law:
         )
         return result
 
-    def peak_sum(
-        self, y: np.ndarray, w: np.ndarray, copies: np.ndarray
-    ) -> Callable[[float], float]:
-        """Return the sum of `peak` over rows, as a function of a dispersion that divides w."""
-        return lambda dispersion: float((copies * self.peak(y, w / dispersion)).sum())
+    def split_peak(self, y: np.ndarray, w: np.ndarray) -> tuple[Any, np.ndarray]:
+        """Return a and b for which `peak` is ``a + unit_peak(exp(b))``, or just a where b is NaN.
+
+        A dispersion then only shifts b. Discrete laws have none.
+        """
+        raise NotImplementedError
+
+    def unit_peak(self, w: np.ndarray) -> np.ndarray:
+        """Return the log density at y = mu = 1."""
+        return self.peak(np.ones_like(w), w)
 
 
 @final
 class Normal(Law):
     def peak(self, y: np.ndarray, w: np.ndarray) -> np.ndarray:
         return np.log(w / (2 * math.pi)) / 2
+
+    def split_peak(self, y: np.ndarray, w: np.ndarray) -> tuple[Any, np.ndarray]:
+        return 0, np.log(w)
 
     def tails(self, y: np.ndarray, mu: np.ndarray, w: np.ndarray) -> Tails:
         z = (y - mu) * np.sqrt(w)
@@ -119,7 +127,7 @@ class Binomial(Counts):
 @final
 @dataclass(frozen=True)
 class NegativeBinomial(Counts):
-    theta: float
+    theta: Any
 
     def peak(self, y: np.ndarray, w: np.ndarray) -> np.ndarray:
         count, size = w * y, w * self.theta

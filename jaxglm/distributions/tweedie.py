@@ -21,7 +21,6 @@ class PowerLaw(Law):
     power: float
 
     def unit_peak(self, w: np.ndarray) -> np.ndarray:
-        """Return the log density at y = mu = 1."""
         raise NotImplementedError
 
     def supports(self, y: np.ndarray, w: np.ndarray) -> np.ndarray:
@@ -31,13 +30,9 @@ class PowerLaw(Law):
         size = np.where(y > 0, y, 1)
         return np.where(y > 0, self.unit_peak(w * size ** (2 - self.power)) - np.log(size), 0)
 
-    def peak_sum(
-        self, y: np.ndarray, w: np.ndarray, copies: np.ndarray
-    ) -> Callable[[float], float]:
-        y, w, copies = (values[y > 0] for values in (y, w, copies))
-        logs, jacobian = np.log(w) + (2 - self.power) * np.log(y), (copies * np.log(y)).sum()
-        logs, masses = _condense(logs, copies, 0.01 / (1 + self.ripple))
-        return lambda phi: float((masses * self.unit_peak(np.exp(logs) / phi)).sum() - jacobian)
+    def split_peak(self, y: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        logs = np.log(np.where(y > 0, y, 1))
+        return -logs, np.where(y > 0, np.log(w) + (2 - self.power) * logs, np.nan)
 
 
 @final
@@ -174,15 +169,3 @@ def _in_chunks(function: Callable[..., np.ndarray], *columns: np.ndarray) -> np.
     for rows in np.array_split(np.argsort(columns[0]), len(result) // _CHUNK + 1):
         result[rows] = function(*(column[rows] for column in columns))
     return result
-
-
-def _condense(points: np.ndarray, masses: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
-    """Move masses onto a grid, if it is smaller, so that sums of any cubic stay the same."""
-    if points.size == 0 or np.ptp(points) / step + 4 > points.size:
-        return points, masses
-    t, cells = np.modf((points - points.min()) / step)
-    cells, size = cells.astype(int), int(cells.max()) + 4
-    lagrange = np.linalg.inv(np.vander([-1, 0, 1, 2], increasing=True))
-    moments = np.array([np.bincount(cells, masses * t**k, size) for k in range(4)])
-    grid = sum(np.roll(shares, shift) for shift, shares in enumerate(lagrange.T @ moments))
-    return points.min() + step * (np.arange(size) - 1), np.asarray(grid)

@@ -76,13 +76,14 @@ class Encoder(NamedTuple):
         columns: Mapping[str, Column],
         count: int,
         context: dict[str, Any],
-    ) -> tuple["Encoder", Any]:
-        """Return the encoder and the design."""
+        strict: bool = True,
+    ) -> tuple["Encoder", list[Value]]:
+        """Also return the operands' values, which must be finite if `strict`."""
         for operand in operands:
             if operand.bare:
                 doubts.check_term(columns[operand.columns[0]])
         encoder = cls(operands, [], [{} for _ in operands], [], False, context, {}, [])
-        values = encoder.evaluate(columns, count)
+        values = encoder.evaluate(columns, count, strict)
         spanning = {o.text: v.spans_intercept for o, v in zip(operands, values, strict=True)}
         index, blocks = {text: i for i, text in enumerate(spanning)}, []
         for term, scale, parts in _structure(tuple(terms), tuple(spanning.items())):
@@ -111,20 +112,31 @@ class Encoder(NamedTuple):
                 few = {c.name: c._replace(values=c.values[some]) for c in sources}
                 if not _same(encoder._try(place, few, 2), _as_numbers(values[place], some)):
                     encoder.unrepeatable.append(operand.text)
-        numeric, slots = encoder._expand(values, count)
+        return encoder.suited_to(count, values), values
+
+    def suited_to(self, count: int, values: Sequence[Value]) -> "Encoder":
+        """Decide whether a design of so many rows is `coded`."""
+        numeric, slots = self._expand([value.take(slice(1)) for value in values], 1)
+        width = sum(block.width for block in self.blocks)
         small = Layout.of(np.broadcast_to(0.0, (count, width))).small and width <= _ABSORB_ABOVE
-        encoder = encoder._replace(coded=not small and width - len(numeric) > 2 * len(slots) + 8)
-        return encoder, encoder._assemble(numeric, slots, count)
+        return self._replace(coded=not small and width - len(numeric) > 2 * len(slots) + 8)
+
+    def build(self, values: Sequence[Value], count: int) -> Any:
+        return self._assemble(*self._expand(values, count), count)
 
     @property
     def column_names(self) -> list[str]:
         """The names of the table's columns that are read."""
         return list(dict.fromkeys(name for operand in self.operands for name in operand.columns))
 
-    def evaluate(self, columns: Mapping[str, Column], count: int) -> list[Value]:
-        return [self.evaluate_operand(index, columns, count) for index in range(len(self.operands))]
+    def evaluate(
+        self, columns: Mapping[str, Column], count: int, strict: bool = True
+    ) -> list[Value]:
+        return [self.evaluate_operand(i, columns, count, strict) for i in range(len(self.operands))]
 
-    def evaluate_operand(self, index: int, columns: Mapping[str, Column], count: int) -> Value:
+    def evaluate_operand(
+        self, index: int, columns: Mapping[str, Column], count: int, strict: bool = True
+    ) -> Value:
         operand = self.operands[index]
         value = operand.evaluate(columns, self.state[index], self.context)
         sources = [columns[name] for name in operand.columns]
@@ -133,7 +145,7 @@ class Encoder(NamedTuple):
             if is_factor(value):
                 doubts.check_not_numbers(sources[0], "and try again.")
                 raise InputError(f"{operand.text} was numeric in the fit, and must be here too.")
-            return Numbers.of(operand.text, value, count)
+            return Numbers.of(operand.text, value, count, strict)
         return Levels.of(operand.text, value, sources, known)
 
     def design(self, columns: Mapping[str, Column], count: int) -> Any:
@@ -143,7 +155,7 @@ class Encoder(NamedTuple):
                 "else for new ones. Fit with center, scale, poly or bs, which remember the data, "
                 "or with fixed numbers."
             )
-        return self._assemble(*self._expand(self.evaluate(columns, count), count), count)
+        return self.build(self.evaluate(columns, count), count)
 
     def without_code(self) -> "Encoder":
         self._check_harmless()
@@ -254,8 +266,8 @@ class Encoder(NamedTuple):
 
 
 def _as_numbers(value: Value, rows: Any) -> np.ndarray:
-    columns = [value.codes] if isinstance(value, Levels) else value.columns
-    return np.array([column[rows] for column in columns], dtype=float)
+    value = value.take(rows)
+    return np.array([value.codes] if isinstance(value, Levels) else value.columns, dtype=float)
 
 
 def _same(a: np.ndarray, b: np.ndarray) -> bool:

@@ -1,7 +1,7 @@
 """A formula and a table become the arrays of a fit."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import formulaic
@@ -12,10 +12,12 @@ from jaxglm.data import arrays
 from jaxglm.errors import BadValue, InputError
 from jaxglm.families import Family
 from jaxglm.formulas import doubts
-from jaxglm.formulas.encoder import Encoder
+from jaxglm.formulas.encoder import Encoder, Value
 from jaxglm.formulas.expression import Expression
 from jaxglm.formulas.operand import Levels, Numbers, is_factor
 from jaxglm.formulas.table import Column, Table, complete_rows
+
+ROLES = ("weights", "frequencies", "offset", "exposure")
 
 
 class Selection(NamedTuple):
@@ -41,7 +43,7 @@ class Selection(NamedTuple):
 
     @property
     def positions(self) -> np.ndarray:
-        return np.arange(self.table.count)[self.rows]
+        return np.arange(self.table.count) if isinstance(self.rows, slice) else self.rows
 
     @property
     def size(self) -> int:
@@ -81,14 +83,18 @@ class Parsed(NamedTuple):
     context: dict[str, Any]
 
     @classmethod
-    def of(cls, formula: str, table: Table, context: Mapping[str, Any]) -> "Parsed":
+    def of(
+        cls, formula: str, table: Table, context: Mapping[str, Any], hidden: Collection[str] = ()
+    ) -> "Parsed":
+        """`hidden` names the columns that a dot does not stand for."""
         if not isinstance(formula, str):
             raise InputError(
                 "The formula comes first, and is text such as 'y ~ x', not "
                 f"{type(formula).__name__}."
             )
         try:
-            available = {"__formulaic_variables_available__": [str(name) for name in table.names]}
+            names = [str(name) for name in table.names if name not in hidden]
+            available = {"__formulaic_variables_available__": names}
             parsed = formulaic.Formula.from_spec(formula, context=available)
         except (formulaic.errors.FormulaicError, SyntaxError) as error:
             cause = str(error).partition("\n")[0]
@@ -123,8 +129,11 @@ class Parsed(NamedTuple):
                 )
         return cls(left, list(parsed.rhs), right, own)
 
-    def select(self, table: Table, extras: Mapping[str, Any]) -> Selection:
+    def select(
+        self, table: Table, extras: Mapping[str, Any], keys: Sequence[str] = ()
+    ) -> Selection:
         names = [name for operand in self.responses + self.operands for name in operand.columns]
+        names += keys
         selection = Selection.of(table, names, extras)
         if not table.count:
             raise InputError("The data have no rows. Pass at least one.")
@@ -137,14 +146,21 @@ class Parsed(NamedTuple):
             )
         return selection
 
-    def design(self, selection: Selection) -> tuple[Encoder, Any]:
+    def learn(self, selection: Selection, strict: bool = True) -> tuple[Encoder, list[Value]]:
         context = {
             name: self.context[name] for operand in self.operands for name in operand.outside
         }
-        return Encoder.learn(self.terms, self.operands, selection.columns, selection.size, context)
+        return Encoder.learn(
+            self.terms, self.operands, selection.columns, selection.size, context, strict
+        )
 
-    def response(self, selection: Selection, family: Family) -> tuple[np.ndarray, Any, str | None]:
-        """Return y, the numbers of trials or None, and the label that counts as success or None."""
+    def response(
+        self, selection: Selection, family: Family, strict: bool = True
+    ) -> tuple[np.ndarray, Any, str | None]:
+        """Return y, the numbers of trials or None, and the label that counts as success or None.
+
+        A bad number is an error if `strict`, and otherwise leaves y invalid in its row.
+        """
         first, binomial = self.responses[0], family.variance.domain == (0, 1)
         values = [
             response.evaluate(selection.columns, {}, self.context) for response in self.responses
@@ -168,7 +184,7 @@ class Parsed(NamedTuple):
                 "family exactly two labels. Recode it."
             )
         counts = [
-            Numbers.of(r.text, v, selection.size).columns[0]
+            Numbers.of(r.text, v, selection.size, strict).columns[0]
             for r, v in zip(self.responses, values, strict=True)
         ]
         if len(counts) == 1:
@@ -179,6 +195,16 @@ class Parsed(NamedTuple):
                 f"I({first.text} + ...)."
             )
         for response, count in zip(self.responses, counts, strict=True):
-            arrays.refuse(count < 0, count, response.text, "Counts cannot be negative")
-        trials = counts[0] + counts[1]
-        return counts[0] / np.where(trials > 0, trials, 1), trials, None
+            arrays.refuse((count < 0) & strict, count, response.text, "Counts cannot be negative")
+        trials, valid = counts[0] + counts[1], (counts[0] >= 0) & (counts[1] >= 0)
+        return np.where(valid, counts[0], np.nan) / np.where(trials > 0, trials, 1), trials, None
+
+    def vectors(
+        self, selection: Selection, family: Family, strict: bool = True
+    ) -> tuple[dict[str, Any], str | None]:
+        """Return y, the weights and the like by name, and the label that counts as success."""
+        y, trials, success = self.response(selection, family, strict)
+        vectors = {role: selection.numbers(role) for role in ROLES}
+        if trials is not None:
+            vectors["weights"] = trials * (1 if vectors["weights"] is None else vectors["weights"])
+        return {"y": y, **vectors}, success

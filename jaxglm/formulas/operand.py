@@ -36,12 +36,12 @@ class Numbers(NamedTuple):
     metadata: Any
 
     @classmethod
-    def of(cls, text: str, value: Any, count: int) -> "Numbers":
+    def of(cls, text: str, value: Any, count: int, strict: bool = True) -> "Numbers":
         parts = as_columns(value if hasattr(value, "__len__") else np.full(count, value))
         named = parts if isinstance(parts, Mapping) else {None: parts}
         named = {key: part for key, part in named.items() if not str(key).startswith("__")}
         columns = [
-            arrays.as_column(getattr(part, "__wrapped__", part), text, count)
+            arrays.as_column(getattr(part, "__wrapped__", part), text, count, finite=strict)
             for part in named.values()
         ]
         return cls(
@@ -49,6 +49,9 @@ class Numbers(NamedTuple):
             list(named),
             getattr(value, "__formulaic_metadata__", None),
         )
+
+    def take(self, rows: Any) -> "Numbers":
+        return self._replace(columns=[column[rows] for column in self.columns])
 
     @property
     def spans_intercept(self) -> bool:
@@ -101,6 +104,9 @@ class Levels(NamedTuple):
             wanted = set(map(level_key, present))
             present = [level for level in declared if level_key(level) in wanted]
         return cls(codes, levels, contrasts).recoded(text, present)
+
+    def take(self, rows: Any) -> "Levels":
+        return self._replace(codes=self.codes[rows])
 
     def recoded(self, text: str, levels: list[Any]) -> "Levels":
         if levels == self.levels:

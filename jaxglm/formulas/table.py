@@ -1,6 +1,7 @@
 """The columns of pandas, polars and pyarrow tables and of dicts, in one form."""
 
 import difflib
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -136,7 +137,7 @@ class Table:
                     f"{type(data).__name__}. Collect a lazy frame first, and use fit for arrays."
                 )
             self._data = frame.clone()
-        self.names = list(getattr(self._data, "columns", self._data))
+        self.names = Counter(list(getattr(self._data, "columns", self._data)))
         lengths = (
             [len(v) for v in data.values() if np.ndim(v)]
             if isinstance(data, Mapping)
@@ -147,7 +148,7 @@ class Table:
     def column(self, name: Any, values: Any = None) -> Column:
         """Return the column of this name, or else the given values, checked to be as long."""
         if values is None:
-            if self.names.count(name) != 1:
+            if self.names[name] != 1:
                 raise self.unknown(name)
             values = self._data[name]
         if np.isscalar(values):
@@ -161,6 +162,24 @@ class Table:
                 "rows."
             )
         return column
+
+    def matrix(self, names: list[Any]) -> np.ndarray:
+        """Return numeric columns as the rows of a matrix, much faster than one at a time."""
+        for name in names:
+            if self.names[name] != 1:
+                raise self.unknown(name)
+        if (
+            not isinstance(self._data, dict)
+            and (whole := self._data[names].to_numpy()).dtype.kind in "biuf"
+        ):
+            return np.array(whole.T, float, order="C")
+        columns = [self.column(name) for name in names]
+        for column in columns:
+            if not column.numeric:
+                raise InputError(
+                    f"{column.name!r} must be numbers, but holds {column.values[0]!r}."
+                )
+        return np.array([column.values for column in columns])
 
     def unknown(self, name: str) -> InputError:
         if name in self.names:

@@ -82,10 +82,8 @@ def compare(*fits: Fit) -> "pd.DataFrame":
 
 
 def _same_family(a: Fit, b: Fit) -> bool:
-    first, second = (
-        f.family.without("theta") if f.estimated == "theta" else f.family for f in (a, b)
-    )
-    return jax.tree.flatten(first) == jax.tree.flatten(second) and a.method == b.method == "ml"
+    first, second = (jax.tree.flatten(fit.refitted_family) for fit in (a, b))
+    return first == second and a.method == b.method == "ml"
 
 
 def _nested(smaller: Fit, larger: Fit) -> bool:

@@ -13,42 +13,44 @@ from jaxglm.core.basis import Basis
 from jaxglm.core.moments import Point
 from jaxglm.core.observations import Observations
 from jaxglm.data.coded import CodedMatrix
-from jaxglm.errors import InputError
+from jaxglm.data.source import across, fetch
+from jaxglm.errors import InputError, NoAnswer
 from jaxglm.families.options import choose
 
 if TYPE_CHECKING:
-    from jaxglm.model.result import Fit
+    from jaxglm.model.estimates import Estimates
 
 _LEVERAGE_POWERS = {"model": 0, "HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 _express = jax.jit(Basis.express)
 
 
-def covariance(fit: "Fit", kind: str, cluster: Any) -> np.ndarray:
+def covariance(fit: "Estimates", kind: str, cluster: Any) -> np.ndarray:
     power, factor = choose(kind, _LEVERAGE_POWERS, "kind of covariance"), fit.parameters.factor()
+    df = np.where(fit.df_resid, fit.df_resid, np.nan)
     if cluster is not None:
         if power:
             raise InputError(f"Clustered errors come as HC0 or HC1, not {kind}.")
-        meat = _clustered(fit, cluster) * ((fit.n_obs - 1) / fit.df_resid if kind == "HC1" else 1)
-        cov = factor @ meat @ factor.T
+        cov, scale = factor @ _clustered(fit, cluster) @ factor.mT, {"HC1": (fit.n_obs - 1) / df}
     elif kind == "model":
-        cov = factor @ factor.T
-        cov *= fit.dispersion
+        cov, scale = factor @ factor.mT, {"model": fit.dispersion}
     else:
-        cov = factor @ _unclustered(fit, power) @ factor.T
-        cov *= fit.n_obs / (fit.df_resid or np.nan) if kind == "HC1" else 1
+        cov, scale = factor @ _unclustered(fit, power) @ factor.mT, {"HC1": fit.n_obs / df}
+    cov *= across(across(scale.get(kind, 1)))
     open_ = ~np.isfinite(fit.coef)
-    cov[open_], cov[:, open_] = np.nan, np.nan
+    cov[open_], cov.mT[open_] = np.nan, np.nan
     return cov
 
 
-def _unclustered(fit: "Fit", power: int) -> np.ndarray:
+def _unclustered(fit: "Estimates", power: int) -> np.ndarray:
     """Return the sum of the scores' outer products, in the basis."""
     gram, lengths = fit.total(_squared_scores, fit.point, power)
     basis, width = fit.point.basis, len(fit.names)
     with jax.enable_x64(True):
-        inner, cross = jax.tree.map(np.asarray, _express(basis, gram, lengths))
-    if basis.own is None:
-        return np.where(basis.aliased | basis.aliased[:, None], 0, inner)[:width, :width]
+        if basis.own is None:
+            inner = np.where(across(across(basis.rotates)), gram, basis.kept.mT @ gram @ basis.kept)
+            dropped = across(basis.aliased) | basis.aliased[..., None, :]
+            return np.where(dropped, 0, inner)[..., :width, :width]
+        inner, cross = fetch(_express(basis, gram, lengths))
     meat, cross = np.diag(lengths * basis.scales**2), cross * basis.scales[:, None]
     meat[:, basis.own], meat[basis.own] = cross, cross.T
     meat[np.ix_(basis.own, basis.own)] = inner
@@ -70,7 +72,7 @@ def _squared_scores(block: Observations, positions: Array, point: Point, power: 
     )
 
 
-def _clustered(fit: "Fit", cluster: Any) -> np.ndarray:
+def _clustered(fit: "Estimates", cluster: Any) -> np.ndarray:
     """Cameron, Gelbach and Miller's (2011) sum for two ways, less that for their intersection."""
     import pandas as pd
 
@@ -78,18 +80,21 @@ def _clustered(fit: "Fit", cluster: Any) -> np.ndarray:
     two = (
         isinstance(cluster, list | tuple)
         and len(cluster) in (1, 2)
-        and (fit.n_obs > 2 or np.ndim(cluster) > 1)
+        and (fit.y.shape[-1] > 2 or np.ndim(cluster) > 1)
     )
-    ways, scores = [_groups(fit, way) for way in (cluster if two else [cluster])], fit.scores()
-    meats = [_between(fit, codes, scores) for codes in ways]
+    ways, scores = (
+        [cluster_codes(fit, way) for way in (cluster if two else [cluster])],
+        fit.scores(),
+    )
+    between = _between_each if fit.shape else _between
+    meats = [between(fit, codes, scores) for codes in ways]
     if len(ways) == 2:
-        meats.append(
-            -_between(fit, pd.factorize(ways[0] * (ways[1].max() + 1) + ways[1])[0], scores)
-        )
+        pairs = pd.factorize((ways[0] * (ways[1].max() + 1) + ways[1]).ravel())[0]
+        meats.append(-between(fit, pairs.reshape(scores.shape), scores))
     return np.sum(meats, axis=0)
 
 
-def _groups(fit: "Fit", labels: Any) -> np.ndarray:
+def cluster_codes(fit: "Estimates", labels: Any) -> np.ndarray:
     """Return a code for each row's cluster. Labels may be given for all the table's rows."""
     import pandas as pd
 
@@ -97,44 +102,66 @@ def _groups(fit: "Fit", labels: Any) -> np.ndarray:
 
     if isinstance(labels, str) and not fit.selection:
         raise InputError("Only a model from glm knows columns by name. Pass a label for each row.")
-    values = (
-        fit.covariate(labels) if isinstance(labels, str) else Column.of("cluster", labels).values
+    column = (
+        fit.selection.table.column(labels)
+        if isinstance(labels, str)
+        else Column.of("cluster", labels)
     )
-    if fit.selection and len(values) == fit.selection.table.count:
-        values = values[fit.selection.rows]
-    if len(values) != len(fit.used):
+    codes, count = pd.factorize(column.values)[0], fit.used.shape[-1]
+    if fit.selection and len(codes) == fit.selection.table.count:
+        codes = codes[fit.selection.rows]
+    elif len(codes) != count:
         raise InputError(
-            f"cluster needs a label for each of the {len(fit.used):,} rows, but has "
-            f"{len(values):,}."
+            f"cluster needs a label for each of the {count:,} rows, but has {len(codes):,}."
         )
-    codes = pd.factorize(values)[0]
-    if (missing := np.flatnonzero((codes < 0) & fit.used)).size:
+    if (missing := (codes < 0) & fit.used).any():
         raise InputError(
-            f"The cluster of row {fit.rows[missing[0]]} is missing. Fill it in, or drop the row "
+            f"The cluster of row {fit.rows[missing][0]} is missing. Fill it in, or drop the row "
             "and fit again."
         )
-    return np.maximum(codes, 0)
+    return np.broadcast_to(np.maximum(codes, 0), fit.used.shape)
 
 
-def _between(fit: "Fit", codes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _between(fit: "Estimates", codes: np.ndarray, scores: np.ndarray) -> np.ndarray:
     X, basis = fit.optimum.rows.arrays.X, fit.parameters.basis
     count = np.count_nonzero(np.bincount(codes[fit.used]))
     if count < 2:
-        raise InputError("Clustered errors need at least two clusters.")
+        raise NoAnswer("Clustered errors need at least two clusters.")
     meat, step = np.zeros((X.shape[1],) * 2), max(2**23 // X.shape[1], 1)
     parts: Any = [slice(None)]
     if codes.max() >= step:  # The clusters' sums would be as large as X, so take some at a time.
         order = np.argsort(codes // step, kind="stable")
         parts = np.split(order, np.cumsum(np.bincount(codes // step))[:-1])
     for rows in parts:
-        whitened = basis.whiten(_grouped(X[rows], codes[rows] % step, scores[rows]).T)
+        sums = _grouped(X[rows], codes[rows] % step, scores[rows], min(step, codes.max() + 1))
+        whitened = basis.whiten(sums.T)
         meat += whitened @ whitened.T
     return meat * count / (count - 1)
 
 
-def _grouped(X: Any, groups: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _between_each(fit: "Estimates", codes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Do as `_between` for many models, with each one's clusters numbered from zero."""
+    stack, models = fit.optimum.rows, across(np.arange(len(codes)))
+    codes = np.unique(codes + models * (codes.max() + 1), return_inverse=True)[1]
+    codes -= codes.min(axis=1, keepdims=True)
+    most, X = codes.max() + 1, stack.take(stack.arrays.X)
+    X = np.dstack([np.broadcast_to(X, (*codes.shape, X.shape[2])) * across(scores), fit.used])
+    sums = _grouped(
+        X.reshape(codes.size, -1),
+        (codes + models * most).ravel(),
+        np.ones(codes.size),
+        len(codes) * most,
+    )
+    sums = sums.reshape(len(codes), most, -1)
+    whitened, count = sums[..., :-1] @ fit.parameters.basis.kept, (sums[..., -1] > 0).sum(axis=1)
+    return whitened.mT @ whitened * across(across(count / np.where(count > 1, count - 1, np.nan)))
+
+
+def _grouped(X: Any, groups: np.ndarray, scores: np.ndarray, size: int) -> np.ndarray:
     """Sum the rows of X, each times its score, within groups."""
-    members = scipy.sparse.csc_array((scores, groups, np.arange(len(groups) + 1)))
+    members = scipy.sparse.csc_array(
+        (scores, groups, np.arange(len(groups) + 1)), (size, len(groups))
+    )
     if not isinstance(X, CodedMatrix):
         return members @ X
     sums = np.zeros((members.shape[0], X.shape[1] + 1))

@@ -1,5 +1,6 @@
 """`diagnose`: residuals, checks and plots for means that were fitted elsewhere."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, final
 
 import jax.numpy as jnp
@@ -16,8 +17,10 @@ from jaxglm.diagnostics.fitted import Fitted
 from jaxglm.diagnostics.pointwise import link_scale
 from jaxglm.families import Family
 from jaxglm.families.catalog import as_known_family
+from jaxglm.model.estimators import Settings
 from jaxglm.model.rank import orthogonalize
-from jaxglm.model.schema import Schema
+from jaxglm.model.resampling import simulated_residuals
+from jaxglm.model.schema import Schema, find_intercept
 from jaxglm.plot.panel import panel
 
 if TYPE_CHECKING:
@@ -30,6 +33,9 @@ class Diagnosis(Fitted):
 
     def __repr__(self) -> str:
         return f"<Diagnosis of {self._rows.count:,} predictions under {self.family!r}>"
+
+    def simulated_residuals(self, kind: str, n: int, seed: int) -> Iterator[tuple[np.ndarray, ...]]:
+        return simulated_residuals(self, self.family, Settings(), kind, n, seed)
 
     def plot(self) -> "Figure":
         """Draw the residual, Q-Q, variance and influence plots in one figure."""
@@ -77,7 +83,11 @@ def diagnose(
     basis = orthogonalize(data.X, information)
     coef, nothing = np.zeros(data.X.shape[1]), np.zeros(())
     solution: Any = (coef, basis, *closed, *[nothing] * 3, None)
-    names = () if X is None else tuple(Schema.of_arrays(X, rows, {}).names)
+    names = (
+        ()
+        if X is None
+        else tuple(Schema.of_arrays(X, rows.columns, find_intercept(rows), {}).names)
+    )
     return Diagnosis(family, rows, Solution(*solution), names, rank=int((~basis.aliased).sum()))
 
 

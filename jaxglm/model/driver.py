@@ -1,7 +1,7 @@
 """Driving the solver to an optimum, a proven limit or an error."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,22 +12,35 @@ from jaxglm.core.sweep import COMPILER_OPTIONS
 from jaxglm.data.arrays import check_finite, check_scales
 from jaxglm.data.programs import recent
 from jaxglm.data.rows import Rows
+from jaxglm.data.source import plain
 from jaxglm.errors import ConvergenceError, Infeasible
 from jaxglm.families import Family
 from jaxglm.model.large import solve_large
 from jaxglm.model.rank import excluded_mask
 from jaxglm.model.separation import Separation, empty_levels, prove, separations, with_limits
 
+_STATUSES = np.array([status.name.lower() for status in Status])
 _slab_solvers = recent(solver.solve_slab, 32, compiler_options=COMPILER_OPTIONS)
 
 
 class Optimum(NamedTuple):
     """A solution in NumPy values, with any parameter set in `family` and any limits in `rows`."""
 
-    rows: Rows
+    rows: Any
     family: Family
     solution: Solution
     separation: Separation | None = None
+
+    @property
+    def status(self) -> Any:
+        return plain(
+            _STATUSES[np.where(bool(self.separation), Status.SEPARATION, self.solution.status)]
+        )
+
+    @property
+    def rank(self) -> Any:
+        aliased = (self.separation or self.solution.basis).aliased
+        return plain(np.broadcast_to(~aliased, self.solution.coef.shape).sum(axis=-1))
 
     def again(self, family: Family, options: Options, progress: bool | None = False) -> "Optimum":
         """Refit from here, with a family of the same range and link, and so the same separation."""
@@ -57,7 +70,7 @@ def maximize(rows: Rows, family: Family, options: Options, progress: bool | None
         solution = solution._replace(n_iter=solution.n_iter + spent * solution.succeeded)
     if not solution.succeeded:
         raise (ConvergenceError if solution.feasible else Infeasible)(_explain(solution, family))
-    return Optimum(rows, _completed(family, solution), solution, separation)
+    return Optimum(rows, completed(family, solution), solution, separation)
 
 
 def _without_empty_levels(
@@ -73,14 +86,14 @@ def _without_empty_levels(
     if separation is None or not np.array_equal(proven, signs):
         return None
     limited = with_limits(rows.arrays, signs, separation)
-    return Optimum(limited, _completed(family, rest), rest, separation)
+    return Optimum(limited, completed(family, rest), rest, separation)
 
 
-def _completed(family: Family, solution: Solution) -> Family:
+def completed(family: Family, solution: Solution) -> Family:
     if not solution.theta:
         return family
-    alpha = float(solution.theta.alpha)
-    return family.given(1 / alpha if alpha else math.inf)
+    with np.errstate(divide="ignore"):
+        return family.given(plain(1 / np.abs(solution.theta.alpha)))
 
 
 def _solve(rows: Rows, family: Family, options: Options, progress: bool | None) -> Solution:
@@ -92,7 +105,7 @@ def _solve(rows: Rows, family: Family, options: Options, progress: bool | None) 
     options = jax.tree.map(np.asarray, options)  # Python's numbers would compile separately.
     with jax.enable_x64(True):
         if rows.layout.small:
-            arguments = family, rows.slab(rows.spans[0]), options
+            arguments = rows.slab(rows.spans[0]), family, options
             solution = _slab_solvers(jax.tree.structure(arguments))(*arguments)
         else:
             solution = solve_large(rows, family, options, progress)
@@ -101,7 +114,8 @@ def _solve(rows: Rows, family: Family, options: Options, progress: bool | None) 
     if isinstance(X, np.ndarray):
         if solution.status == Status.INVALID:
             check_finite(X, "X")
-        check_scales(X, basis.lengths)
+        if (basis.lengths < 1e-200).any():
+            check_scales(X)
     return solution._replace(coef=solution.coef[: X.shape[1]], basis=basis)
 
 

@@ -30,9 +30,17 @@ class Settings(NamedTuple):
     progress: bool | None = False
 
 
+def check_method(settings: Settings, family: Family) -> None:
+    if settings.method == "firth" and not isinstance(family, Binomial | Poisson):
+        raise InputError(
+            f"method='firth' is for the Binomial and Poisson families, not {family!r}."
+        )
+
+
 def estimate(
     rows: Rows, family: Family, settings: Settings, start: Any = math.nan, excluded: Any = False
 ) -> Optimum:
+    check_method(settings, family)
     by_unknown = {None: maximize, "theta": _with_theta, "power": _with_power}
     estimator = _firth if settings.method == "firth" else by_unknown[family.unknown]
     return estimator(
@@ -40,9 +48,8 @@ def estimate(
     )
 
 
-def loglik(optimum: Optimum) -> float:
-    deviance = float(optimum.solution.deviance)
-    return Likelihood.of(optimum.family, optimum.rows.arrays, deviance).value
+def loglik(optimum: Optimum) -> Any:
+    return Likelihood.of(optimum.family, optimum.rows, optimum.solution.deviance).value
 
 
 def _with_theta(rows: Rows, family: Family, options: Options, progress: bool | None) -> Optimum:
@@ -100,10 +107,6 @@ def _with_power(rows: Rows, family: Family, options: Options, progress: bool | N
 
 def _firth(rows: Rows, family: Family, options: Options, progress: bool | None) -> Optimum:
     """Refit with the last fit's leverages in the penalty until they reproduce themselves."""
-    if not isinstance(family, Binomial | Poisson):
-        raise InputError(
-            f"method='firth' is for the Binomial and Poisson families, not {family!r}."
-        )
     columns, width = rows.arrays.X.shape[1], rows.layout.width
     basis = blank_basis(rows, options.excluded)
     penalty = Penalty(np.zeros(width), basis, min(columns / rows.count, 1.0))

@@ -19,7 +19,7 @@ from jaxglm.families.catalog import as_family
 from jaxglm.families.options import choose
 from jaxglm.model.estimators import Settings, estimate
 from jaxglm.model.result import Fit
-from jaxglm.model.schema import Schema
+from jaxglm.model.schema import Schema, find_intercept
 from jaxglm.model.summary import describe_separation
 
 
@@ -85,10 +85,11 @@ def fit(
     >>> jg.fit(X, [1, 3, 5, 7], "poisson").fitted.round(9)
     array([2., 2., 6., 6.])
     """
-    family, settings = as_family(family), _as_settings(method, max_iter, progress)
+    family, settings = as_family(family), as_settings(method, max_iter, progress)
     rows = _as_rows(arrays.observations(X, y, family, weights, frequencies, offset, exposure))
-    optimum = estimate(rows, family, settings, _as_start(start, rows.arrays.X.shape[1]))
-    schema = Schema.of_arrays(X, rows, {"weights": weights, "offset": offset, "exposure": exposure})
+    optimum = estimate(rows, family, settings, as_start(start, rows.arrays.X.shape[1]))
+    given = {"weights": weights, "offset": offset, "exposure": exposure}
+    schema = Schema.of_arrays(X, rows.columns, find_intercept(rows), given)
     return _announced(Fit(optimum, schema, settings, family.unknown))
 
 
@@ -137,7 +138,7 @@ def glm(
 
     family, settings, table = (
         as_family(family),
-        _as_settings(method, max_iter, progress),
+        as_settings(method, max_iter, progress),
         Table(data),
     )
     caller = sys._getframe(1)
@@ -147,19 +148,17 @@ def glm(
     given = {"weights": weights, "frequencies": frequencies, "offset": offset, "exposure": exposure}
     selection = parsed.select(table, given)
     with selection.restating(y=parsed.responses[0].text):
-        y, trials, success = parsed.response(selection, family)
-        numbers = {role: selection.numbers(role) for role in given}
-        if trials is not None:
-            numbers["weights"] = trials if weights is None else trials * numbers["weights"]
-        encoder, X = parsed.design(selection)
-        rows = _as_rows(arrays.observations(X, y, family, **numbers))
-    optimum = estimate(rows, family, settings, _as_start(start, X.shape[1]))
+        vectors, success = parsed.vectors(selection, family)
+        encoder, values = parsed.learn(selection)
+        X = encoder.build(values, selection.size)
+        rows = _as_rows(arrays.observations(X, family=family, **vectors))
+    optimum = estimate(rows, family, settings, as_start(start, X.shape[1]))
     schema = Schema.of_formula(formula, encoder, given, success, table.count - selection.size)
     kept = selection._replace(columns={}, extras={})
     return _announced(Fit(optimum, schema, settings, family.unknown, kept))
 
 
-def _as_settings(method: str, max_iter: int, progress: bool | None) -> Settings:
+def as_settings(method: str, max_iter: int, progress: bool | None) -> Settings:
     choose(method, dict.fromkeys(["ml", "firth"]), "method")
     return Settings(method, arrays.as_count(max_iter, "max_iter"), progress)
 
@@ -175,11 +174,11 @@ def _announced(model: Fit) -> Fit:
     return model
 
 
-def _as_start(start: ArrayLike | None, columns: int) -> np.ndarray | float:
+def as_start(start: ArrayLike | None, columns: int, models: int = 1) -> np.ndarray | float:
     if start is None:
         return np.nan
     coef = arrays.as_numbers(start, "start")
-    if coef.shape != (columns,):
+    if coef.shape != (columns,) and (models == 1 or coef.shape != (models, columns)):
         raise InputError(
             f"start needs a value for each of X's {columns} columns, but has shape {coef.shape}."
         )

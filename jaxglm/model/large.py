@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 from jax import Array
-from tqdm import tqdm
 
 from jaxglm.core import approach, solver
 from jaxglm.core.observations import Observations
@@ -17,8 +16,10 @@ from jaxglm.core.state import Options, Solution, State, Status
 from jaxglm.core.totals import Totals
 from jaxglm.data.coded import CodedMatrix
 from jaxglm.data.programs import recent
-from jaxglm.data.rows import Rows, Sample, Source
+from jaxglm.data.rows import Rows, Sample
+from jaxglm.data.source import Source
 from jaxglm.families import Family
+from jaxglm.model.progress import progress_bar
 
 T = TypeVar("T")
 
@@ -27,8 +28,7 @@ _begins, _steps = recent(solver.begin, 16), recent(solver.step, 16)
 
 def solve_large(rows: Rows, family: Family, options: Options, progress: bool | None) -> Solution:
     """Start from a fit to a sample if that helps. Everything is decided on all the rows."""
-    hidden = None if progress is None else not progress
-    with tqdm(desc="Fitting", unit=" passes", delay=5, leave=False, disable=hidden) as bar:
+    with progress_bar(progress, "passes") as bar:
         search = _Search(rows, family, bar.update)
         state = _start_from_sample(rows, search, options)
         if state is not None and (solution := search.finish(state)).status <= Status.FADED:

@@ -1,22 +1,32 @@
 """The null model, which has the offset and at most an intercept."""
 
-import math
+from typing import Any
 
+import numpy as np
 from jax import Array
 
 from jaxglm.core import totals
 from jaxglm.core.observations import Observations
-from jaxglm.data.rows import Rows
+from jaxglm.data.source import plain
 from jaxglm.families import Family
 from jaxglm.model.estimators import Settings, estimate
+from jaxglm.model.many import optima
 
 
-def null_deviance(rows: Rows, family: Family, settings: Settings, has_intercept: bool) -> float:
-    """Return the null deviance of rows whose X is a column of ones."""
-    if has_intercept:
-        return float(estimate(rows, family, settings._replace(max_iter=100)).solution.deviance)
-    deviance = float(rows.total(_offset_deviance, family))
-    return math.inf if math.isnan(deviance) else deviance  # The offset alone may be out of range.
+def null_deviance(rows: Any, family: Family, settings: Settings, has_intercept: bool) -> Any:
+    ones = np.broadcast_to(1.0, (*[1] * len(rows.shape), rows.count, 1))
+    rows, settings = (
+        rows.like(rows.vectors()._replace(X=ones, limit=None)),
+        settings._replace(max_iter=100),
+    )
+    if not has_intercept:  # The offset alone may be out of range.
+        return plain(np.nan_to_num(rows.total(_offset_deviance, family), nan=np.inf, posinf=np.inf))
+    if not rows.shape:
+        return float(estimate(rows, family, settings).solution.deviance)
+    deviances = np.full(rows.shape, np.nan)
+    for models, optimum in optima(rows, family, settings):
+        deviances[models] = optimum.solution.deviance
+    return deviances
 
 
 def _offset_deviance(block: Observations, positions: Array, family: Family) -> Array:

@@ -26,7 +26,8 @@ class Parameters(NamedTuple):
 
     @classmethod
     def of(cls, coef: np.ndarray, basis: Basis, separation: Separation | None) -> "Parameters":
-        parameters = cls(coef, basis, separation, np.array((separation or basis).aliased), None)
+        aliased = np.full(coef.shape, (separation or basis).aliased)
+        parameters = cls(coef, basis, separation, aliased, None)
         if basis.own is None or not parameters.aliased[basis.own].any():
             return parameters
         aliased, recoding = _drop_the_latest(parameters.null, parameters.aliased, basis.lengths)
@@ -42,7 +43,7 @@ class Parameters(NamedTuple):
     def coef(self) -> np.ndarray:
         coef = self.recode(self.solved)
         if self.separation:
-            identity = scipy.sparse.eye_array(len(coef), format="csr")
+            identity = scipy.sparse.eye_array(coef.shape[-1], format="csr")
             coef = coef + self.separation.limits(self.recode(identity))
         return np.where(self.aliased, np.nan, coef)
 
@@ -65,7 +66,10 @@ class Parameters(NamedTuple):
 
     def estimable(self) -> Span:
         """Return the span outside which aliasing leaves a prediction open."""
-        return Span.of(self.basis, self.null) if not self.separation else self.separation.whole
+        if not self.separation:
+            return Span.of(self.basis, self.null)
+        shape = self.solved.shape
+        return Span._make(np.broadcast_to(v, shape + v.shape[1:]) for v in self.separation.whole)
 
 
 def _drop_the_latest(

@@ -12,17 +12,18 @@ from jaxglm.core.basis import Basis
 from jaxglm.core.span import Span
 from jaxglm.data import arrays
 from jaxglm.data.rows import Rows
+from jaxglm.data.source import across
+from jaxglm.data.stack import Designs, Stack
 from jaxglm.diagnostics import Distribution
 from jaxglm.diagnostics.pointwise import inverse_link, inverse_link_slope, variance_function
 from jaxglm.distributions.likelihood import require_law
 from jaxglm.errors import InputError
 from jaxglm.families.options import choose
-from jaxglm.model.wald import critical_value, frame
+from jaxglm.model.schema import Schema
+from jaxglm.model.wald import critical_value
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from jaxglm.model.result import Fit
+    from jaxglm.model.estimates import Estimates
 
 _SCALES = {"response": True, "link": False}
 
@@ -37,35 +38,35 @@ class _NewRows(NamedTuple):
     size: int
 
     def spread(self, values: np.ndarray) -> np.ndarray:
-        if len(values) == self.size:
+        if values.shape[-1] == self.size:
             return values
-        result = np.full(self.size, np.nan)
-        result[self.rows] = values
+        result = np.full((*values.shape[:-1], self.size), np.nan)
+        result[..., self.rows] = values
         return result
 
 
-def predict(fit: "Fit", data: Any, scale: str, **given: Any) -> np.ndarray:
+def predict(fit: "Estimates", data: Any, scale: str, **given: Any) -> np.ndarray:
     response, new = choose(scale, _SCALES, "scale"), _read(fit, data, given)
-    eta = _linear(fit, new, None)[0]
+    eta = linear(fit, new.X, new.offset)[0]
     return new.spread(inverse_link(fit.family, eta) if response else eta)
 
 
 def predict_interval(
-    fit: "Fit", data: Any, scale: str, kind: str, level: float, **given: Any
-) -> "pd.DataFrame":
+    fit: "Estimates", data: Any, scale: str, kind: str, level: float, **given: Any
+) -> dict[str, np.ndarray]:
     response = choose(scale, _SCALES, "scale")
     observation = choose(kind, {"mean": False, "observation": True}, "kind of interval")
     if observation and not response:
         raise InputError(
             "An observation has no value on the scale of the link. Use scale='response'."
         )
-    critical, family = critical_value(fit, level), fit.family
+    critical, family = across(critical_value(fit, level)), fit.family
     new = _read(
         fit, data, given if observation else {k: v for k, v in given.items() if k != "weights"}
     )
-    centre, norms = _linear(fit, new, fit.parameters.basis)
-    se = np.where(np.isfinite(centre), np.sqrt(fit.dispersion * norms), np.nan)
-    limits = centre + critical * se * np.array([[-1], [1]])
+    centre, norms = linear(fit, new.X, new.offset, fit.parameters.basis)
+    se = np.where(np.isfinite(centre), np.sqrt(across(fit.dispersion) * norms), np.nan)
+    limits = np.array([centre - critical * se, centre + critical * se])
     if response:
         with jax.enable_x64(True):
             inside = float(family.link(family.means.chart(jnp.zeros(())).value))
@@ -79,14 +80,11 @@ def predict_interval(
     if observation:
         se, limits = _observation(fit, centre, se, new.weights, critical)
     columns = {"fit": centre, "se": se, "lower": limits[0], "upper": limits[1]}
-    return frame(
-        {name: new.spread(values) for name, values in columns.items()},
-        getattr(data, "index", None) if hasattr(data, "iloc") else None,
-    )
+    return {name: new.spread(values) for name, values in columns.items()}
 
 
 def _observation(
-    fit: "Fit", mu: np.ndarray, se: np.ndarray, weights: Any, critical: float
+    fit: "Estimates", mu: np.ndarray, se: np.ndarray, weights: Any, critical: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Take the fitted distribution's quantiles, further out by what the mean's error adds.
 
@@ -94,9 +92,7 @@ def _observation(
     """
     require_law(fit.family)
     family, rows = fit.family, np.isfinite(se) & fit.family.means.contains(mu)
-    dispersion = (
-        1.0 if family.fixed_dispersion else (fit.ml_dispersion or 0) * fit.n_obs / fit.df_resid
-    )
+    dispersion = 1.0 if family.fixed_dispersion else (fit.ml_dispersion or 0) * fit.inflation
     weights = np.broadcast_to(1.0 if weights is None else weights, len(mu))[rows]
     law = Distribution(family, mu[rows], dispersion=dispersion, weights=weights)
     variance = dispersion * variance_function(family, mu[rows]) / weights
@@ -107,7 +103,15 @@ def _observation(
     return total, limits
 
 
-def _read(fit: "Fit", data: Any, given: dict[str, Any]) -> _NewRows:
+def count_rows(schema: Schema, data: Any) -> int:
+    if schema.encoder is None:
+        return 1 if np.ndim(data) == 1 and len(schema.names) > 1 else len(data)
+    from jaxglm.formulas.table import Table
+
+    return Table(data).count
+
+
+def _read(fit: "Estimates", data: Any, given: dict[str, Any]) -> _NewRows:
     schema = fit.schema
     for role in ("offset", "exposure"):
         if role in schema.roles and given[role] is None and schema.roles[role] is None:
@@ -138,7 +142,7 @@ def _read(fit: "Fit", data: Any, given: dict[str, Any]) -> _NewRows:
     return _NewRows(X, offset, selection.numbers("weights"), selection.rows, table.count)
 
 
-def _read_arrays(fit: "Fit", data: Any, given: dict[str, Any]) -> _NewRows:
+def _read_arrays(fit: "Estimates", data: Any, given: dict[str, Any]) -> _NewRows:
     names, width, X = list(fit.names), len(fit.names), arrays.as_matrix(data)
     if (found := arrays.column_names(data) or names) != names:
         if sorted(found) == sorted(names):
@@ -157,22 +161,24 @@ class _Design(NamedTuple):
     X: Any
 
 
-def _linear(fit: "Fit", new: _NewRows, basis: Basis | None) -> tuple[np.ndarray, np.ndarray]:
+def linear(
+    fit: "Estimates", X: Any, offset: Any = None, basis: Basis | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Return eta, and given the basis its variance at unit dispersion."""
     parameters = fit.parameters
-    if not len(new.X):
-        return np.empty(0), np.empty(0)
-    rows = Rows(_Design(new.X))
+    if not len(X):
+        return np.empty((*fit.shape, 0)), np.empty((*fit.shape, 0))
+    rows = Stack(_Design(Designs(X, None)), *fit.shape) if fit.shape else Rows(_Design(X))
     span = jax.tree.map(rows.padded, parameters.estimable()) if parameters.aliased.any() else None
     eta, norms = rows.empty(), rows.empty()
     arguments = rows.padded(parameters.solved), span, basis and basis.resized(rows.layout.width)
     rows.fill((eta, norms if basis else None), _kernel, *arguments)
-    if isinstance(new.X, np.ndarray) and not np.isfinite(eta).all():
-        arrays.refuse(np.isinf(new.X), new.X, "X", "Values must be finite or missing")
+    if isinstance(X, np.ndarray) and not np.isfinite(eta).all():
+        arrays.refuse(np.isinf(X), X, "X", "Values must be finite or missing")
     if parameters.separation:
-        known = np.isfinite(eta)
-        eta[known] += parameters.separation.limits(new.X if known.all() else new.X[known])
-    return eta if new.offset is None else eta + new.offset, norms
+        known = np.isfinite(eta).reshape(-1, len(X)).all(axis=0)
+        eta[..., known] += parameters.separation.limits(X if known.all() else X[known])
+    return eta if offset is None else eta + offset, norms
 
 
 def _kernel(

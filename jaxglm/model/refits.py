@@ -13,19 +13,19 @@ from jaxglm.errors import ConvergenceError, Infeasible, InputError
 from jaxglm.families.options import choose
 from jaxglm.model import rank
 from jaxglm.model.estimators import estimate, loglik
-from jaxglm.model.wald import Test, critical_value, frame, reference_df
+from jaxglm.model.many import optima
+from jaxglm.model.schema import Schema
+from jaxglm.model.wald import Test, critical_value, reference_df
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from jaxglm.model.result import Fit
+    from jaxglm.model.estimates import Estimates
 
 
 class _Refit(Fitted):
     """The model without some columns, and perhaps with more in its offset."""
 
     def __init__(
-        self, fit: "Fit", excluded: np.ndarray, shift: Any = None, start: Any = math.nan
+        self, fit: "Estimates", excluded: np.ndarray, shift: Any = None, start: Any = math.nan
     ) -> None:
         if fit.method == "firth":
             raise InputError(
@@ -34,25 +34,37 @@ class _Refit(Fitted):
         data = fit.optimum.rows.arrays._replace(limit=None)
         if shift is not None:
             data = data._replace(offset=shift if data.offset is None else shift + data.offset)
-        family = fit.family.without("theta") if fit.estimated == "theta" else fit.family
+        family = fit.refitted_family
         optimum = estimate(Rows(data), family, fit.settings, start, excluded)
-        kept = int(np.count_nonzero(~(optimum.separation or optimum.solution.basis).aliased))
+        rows, solution = optimum.rows, optimum.solution
         super().__init__(
-            optimum.family,
-            optimum.rows,
-            optimum.solution,
-            fit.names,
-            rank=kept,
-            estimated=family.unknown,
+            optimum.family, rows, solution, fit.names, rank=optimum.rank, estimated=family.unknown
         )
         self.optimum = optimum
 
+    @property
+    def greatest_loglik(self) -> float:
+        return loglik(self.optimum)
 
-def deviance_change(smaller: Any, larger: Any) -> float:
+
+class _Refits:
+    """What a likelihood ratio needs of many models without some columns."""
+
+    def __init__(self, fit: "Estimates", excluded: np.ndarray) -> None:
+        self.estimated, self.shape = fit.estimated, fit.shape
+        self.rank, self.deviance, self.greatest_loglik = np.full((3, *fit.shape), np.nan)
+        stack = fit.optimum.rows.limited(None)
+        for models, found in optima(stack, fit.refitted_family, fit.settings, excluded=excluded):
+            self.rank[models], self.deviance[models] = found.rank, found.solution.deviance
+            if self.estimated == "theta":
+                self.greatest_loglik[models] = loglik(found)
+
+
+def deviance_change(smaller: Any, larger: Any) -> Any:
     """Return how much better the larger model fits, even if both deviances are infinite."""
     if "theta" in (smaller.estimated, larger.estimated):
-        return 2 * (loglik(larger.optimum) - loglik(smaller.optimum))
-    if math.isfinite(smaller.deviance - larger.deviance):
+        return 2 * (larger.greatest_loglik - smaller.greatest_loglik)
+    if larger.shape or math.isfinite(smaller.deviance - larger.deviance):
         return smaller.deviance - larger.deviance
     # The change in d(y, mu) is linear in y, and is known at y equal to either mean.
     rows = larger.used & (smaller.fitted != larger.fitted)
@@ -64,21 +76,23 @@ def deviance_change(smaller: Any, larger: Any) -> float:
     return float(changes @ (larger.weights * larger.frequencies)[rows])
 
 
-def anova(fit: "Fit", test: str) -> "pd.DataFrame":
-    effects = fit.schema.effects
-    return _table(
-        fit, test, {term: (effects[i:], effects[i + 1 :]) for i, term in enumerate(effects)}
-    )
+Plan = dict[str, tuple[list[str], list[str]]]  # For each term, what two models leave out.
+COLUMNS = ("df", "deviance", "statistic", "p_value")
 
 
-def drop1(fit: "Fit", test: str) -> "pd.DataFrame":
-    operands = {term: set(fit.schema.operands[term]) for term in fit.schema.effects}
+def anova(schema: Schema) -> Plan:
+    effects = schema.effects
+    return {term: (effects[i:], effects[i + 1 :]) for i, term in enumerate(effects)}
+
+
+def drop1(schema: Schema) -> Plan:
+    operands = {term: set(schema.operands[term]) for term in schema.effects}
     inner = {term for term, own in operands.items() if any(own < o for o in operands.values())}
-    return _table(fit, test, {term: ([term], []) for term in operands if term not in inner})
+    return {term: ([term], []) for term in operands if term not in inner}
 
 
-def _table(fit: "Fit", test: str, plan: dict[str, tuple[list[str], list[str]]]) -> "pd.DataFrame":
-    """Compare pairs of models, which are given by the terms that they leave out."""
+def compare_terms(fit: "Estimates", test: str, plan: Plan) -> np.ndarray:
+    """Return the `COLUMNS`, along the last axis, for each pair of models in the plan."""
     test = choose(str(test).lower(), {name: name for name in ("lr", "f", "score")}, "test")
     fit.verify()
     scale = fit.pearson_dispersion if test == "f" else fit.dispersion
@@ -86,18 +100,19 @@ def _table(fit: "Fit", test: str, plan: dict[str, tuple[list[str], list[str]]]) 
 
     @functools.lru_cache(2)
     def without(*terms: str) -> Any:
-        return _Refit(fit, fit.schema.mask(list(terms))) if terms else fit
+        return (
+            (_Refits if fit.shape else _Refit)(fit, fit.schema.mask(list(terms))) if terms else fit
+        )
 
-    rows = np.empty((len(plan), 4))
-    for row, (fewer, more) in zip(rows, plan.values(), strict=True):
+    table = np.empty((*fit.shape, len(plan), len(COLUMNS)))
+    for row, (fewer, more) in enumerate(plan.values()):
         smaller, larger = without(*fewer), without(*more)
         df = larger.rank - smaller.rank
-        change = max(deviance_change(smaller, larger), 0.0) if df else 0.0
+        change = np.where(df, np.maximum(deviance_change(smaller, larger), 0), 0)
         size = _score_statistic(smaller, fit.schema.mask(more)) if test == "score" else change
-        result = Test.of(size / (scale or np.nan), df, df_resid)
-        row[:] = df, change, result.statistic, result.p_value
-    columns = dict(zip(("df", "deviance", "statistic", "p_value"), rows.T, strict=True))
-    return frame(columns, list(plan)).astype({"df": int})
+        result = Test.of(size / np.where(scale, scale, np.nan), df, df_resid)
+        table[..., row, :] = np.stack([df, change, result.statistic, result.p_value], axis=-1)
+    return table
 
 
 def _score_statistic(smaller: _Refit, excluded: Any) -> float:
@@ -108,7 +123,7 @@ def _score_statistic(smaller: _Refit, excluded: Any) -> float:
     return float((basis.whiten(rank.transpose_times(X, smaller.scores())) ** 2).sum())
 
 
-def profile_limits(fit: "Fit", level: float, columns: list[int]) -> np.ndarray:
+def profile_limits(fit: "Estimates", level: float, columns: list[int]) -> np.ndarray:
     fit.verify()
     limits, cov, critical = (
         np.full((len(fit.names), 2), np.nan),
@@ -132,7 +147,7 @@ def profile_limits(fit: "Fit", level: float, columns: list[int]) -> np.ndarray:
 class _Profile:
     """The root of the scaled change in deviance, as one coefficient is held at a value."""
 
-    def __init__(self, fit: "Fit", column: int, path: np.ndarray) -> None:
+    def __init__(self, fit: "Estimates", column: int, path: np.ndarray) -> None:
         self.fit, self.column, self.path = fit, column, path
         self.unit = np.arange(len(path)) == column
         self.values, self.solved = (

@@ -1,13 +1,14 @@
 """What a model's columns mean, and what it needs in order to predict."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxglm.data.arrays import column_names, used_rows
 from jaxglm.data.rows import Rows
+from jaxglm.families.options import choose
 
 
 class Schema(NamedTuple):
@@ -38,8 +39,9 @@ class Schema(NamedTuple):
     dropped: int = 0
 
     @classmethod
-    def of_arrays(cls, X: Any, rows: Rows, given: Mapping[str, Any]) -> "Schema":
-        intercept, width = _find_intercept(rows), rows.arrays.X.shape[1]
+    def of_arrays(
+        cls, X: Any, width: int, intercept: int | None, given: Mapping[str, Any]
+    ) -> "Schema":
         numbered = ("Intercept" if j == intercept else f"x{j}" for j in range(width))
         names = column_names(X) or list(numbered)
         terms: dict[str, list[int]] = {}
@@ -71,6 +73,15 @@ class Schema(NamedTuple):
         """The terms other than the intercept."""
         return [term for term in self.terms if term != self.intercept]
 
+    def columns(self, names: str | Sequence[str] | None) -> list[int]:
+        """Return the places of the coefficients that a user names, or of all."""
+        if names is None:
+            return list(range(len(self.names)))
+        places = {name: j for j, name in enumerate(self.names)}
+        return [
+            choose(n, places, "coefficient") for n in ([names] if isinstance(names, str) else names)
+        ]
+
     def mask(self, terms: list[str]) -> np.ndarray:
         mask = np.zeros(len(self.names), dtype=bool)
         mask[[j for term in terms for j in self.terms[term]]] = True
@@ -81,7 +92,7 @@ def _roles(given: Mapping[str, Any]) -> dict[str, str | None]:
     return {role: v if isinstance(v, str) else None for role, v in given.items() if v is not None}
 
 
-def _find_intercept(rows: Rows) -> int | None:
+def find_intercept(rows: Rows) -> int | None:
     """Return the first column that is constant and not zero on the rows with weight."""
     X, used = rows.arrays.X, used_rows(rows.arrays)
     first = X[np.argmax(used)]
@@ -91,6 +102,6 @@ def _find_intercept(rows: Rows) -> int | None:
 
     candidates = (first != 0) & ~varies(slice(None, None, rows.count // 64 + 1), slice(None))
     for column in np.flatnonzero(candidates).tolist():
-        if not rows.sum(functools.partial(varies, columns=column)):
+        if not rows.sum(functools.partial(varies, columns=column), rows.spans):
             return column
     return None

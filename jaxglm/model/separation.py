@@ -47,7 +47,7 @@ class Separation(NamedTuple):
 
 def signs_of(data: Observations, family: Family) -> np.ndarray:
     """Return the way that each row's eta could diverge with its fit improving, or zero."""
-    used, signs = used_rows(data), np.zeros(len(data.y), dtype=np.int8)
+    used, signs = used_rows(data), np.zeros(data.y.shape, dtype=np.int8)
     for end, limit in family.asymptotes().items():
         signs[used & (data.y == end)] = np.sign(limit)
     return signs
@@ -74,14 +74,19 @@ def separations(
     data, signs = rows.arrays, signs_of(rows.arrays, family)
     if not signs.any():
         return
-    information, used = rows.map(_information, family, rows.padded(coef))[1], used_rows(data)
-    for candidates in (signs * (information < 1e-3 * information.mean(where=used)), signs):
+    used = used_rows(data)
+    for candidates in (signs * have_faded(rows, family, coef, used), signs):
         while candidates.any():
             still = orthogonalize(data.X, used & (candidates == 0), excluded)
             separation, candidates = prove(data.X, candidates, still, excluded)
             if separation:
                 yield separation, with_limits(data, candidates, separation)
                 break
+
+
+def have_faded(rows: Any, family: Family, coef: np.ndarray, used: np.ndarray) -> np.ndarray:
+    information = rows.map(_information, family, rows.padded(coef))[1]
+    return information < 1e-3 * information.mean(axis=-1, keepdims=True, where=used)
 
 
 def with_limits(data: Observations, signs: np.ndarray, separation: Separation | None) -> Rows:

@@ -11,6 +11,7 @@ from jaxglm.families import Binomial, Poisson
 from jaxglm.model.wald import RATIOS
 
 if TYPE_CHECKING:
+    from jaxglm.model.fits import Fits
     from jaxglm.model.result import Fit
 
 
@@ -34,6 +35,19 @@ def summarize(
         _notes(fit),
     ]
     return Summary("\n\n".join("\n".join(lines) for lines in sections if lines))
+
+
+def summarize_many(fits: "Fits", coef: np.ndarray, q: np.ndarray) -> Summary:
+    table = [["", "finite", "5%", "median", "95%", "q < 0.05"]]
+    for name, values, own in zip(fits.names, coef.T, q.T, strict=True):
+        finite = values[np.isfinite(values)]
+        spread = np.quantile(finite if finite.size else np.nan, [0.05, 0.5, 0.95])
+        cells = (f"{value:#.4g}" for value in spread)
+        table.append([_printable(name), f"{finite.size:,}", *cells, f"{(own < 0.05).sum():,}"])
+    family = f"{fits.family.name} family, {fits.family.link.name} link"
+    return Summary(
+        "\n".join([family, f"{len(fits):,} models: {fits.describe_status()}", "", *_align(table)])
+    )
 
 
 def describe_separation(fit: "Fit") -> str:

@@ -7,54 +7,67 @@ import numpy as np
 import scipy
 
 from jaxglm.data import arrays
-from jaxglm.errors import InputError
+from jaxglm.data.source import across, plain
+from jaxglm.errors import InputError, NoAnswer
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from jaxglm.model.result import Fit
+    from jaxglm.model.estimates import Estimates
 
+COLUMNS = ("coef", "se", "statistic", "p_value", "lower", "upper")
 RATIOS = {"log": "ratio", "logit": "odds ratio", "cloglog": "hazard ratio"}
 
 
 class Test(NamedTuple):
     """A chi-square statistic if the dispersion is fixed, and otherwise an F statistic."""
 
-    statistic: float
-    df: int
-    p_value: float
+    statistic: Any
+    df: Any
+    p_value: Any
 
     @classmethod
-    def of(cls, chi_square: float, df: int, df_resid: int | None) -> "Test":
+    def of(cls, chi_square: Any, df: Any, df_resid: Any) -> "Test":
         """Take a statistic that is already divided by the dispersion."""
-        if df == 0:
-            return cls(np.nan, 0, np.nan)
-        chi_square = np.maximum(chi_square, 0)
+        statistic = np.where(np.greater(df, 0), np.maximum(chi_square, 0), np.nan)
         if df_resid is None:
-            return cls(float(chi_square), df, float(scipy.special.chdtrc(df, chi_square)))
-        return cls(
-            float(chi_square / df), df, float(scipy.special.fdtrc(df, df_resid, chi_square / df))
-        )
+            p_value = scipy.special.chdtrc(df, statistic)
+        else:
+            statistic = statistic / df
+            p_value = scipy.special.fdtrc(df, df_resid, statistic)
+        return cls(plain(statistic), plain(df), plain(p_value))
 
 
-def reference_df(fit: "Fit") -> int | None:
+def reference_df(fit: "Estimates") -> Any:
     return None if fit.family.fixed_dispersion else fit.df_resid
 
 
-def critical_value(fit: "Fit", level: float) -> float:
+def upper_tail(level: float) -> float:
+    """Return the chance that a two-sided interval leaves on each side."""
     if not (isinstance(level, Real) and 0 < level < 1):
         raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
-    df, tail = reference_df(fit), (1 - level) / 2
+    return (1 - level) / 2
+
+
+def critical_value(fit: "Estimates", level: float) -> Any:
+    df, tail = reference_df(fit), upper_tail(level)
     return -(scipy.special.ndtri(tail) if df is None else scipy.special.stdtrit(df, tail))
 
 
-def p_values(fit: "Fit", statistic: np.ndarray) -> np.ndarray:
+def p_values(fit: "Estimates", statistic: np.ndarray) -> np.ndarray:
     df, tail = reference_df(fit), -np.abs(statistic)
-    return 2 * (scipy.special.ndtr(tail) if df is None else scipy.special.stdtr(df, tail))
+    return 2 * (scipy.special.ndtr(tail) if df is None else scipy.special.stdtr(across(df), tail))
+
+
+def q_values(p: np.ndarray) -> np.ndarray:
+    """Return Benjamini and Hochberg's (1995) adjustment of the p-values that are not NaN."""
+    q, known = np.full(len(p), np.nan), ~np.isnan(p)
+    q[known] = scipy.stats.false_discovery_control(p[known])
+    return q
 
 
 def coefficients(
-    fit: "Fit", cov: str, cluster: Any, exponentiate: bool, level: float
+    fit: "Estimates", cov: str, cluster: Any, exponentiate: bool, level: float
 ) -> dict[str, np.ndarray]:
     if exponentiate and fit.family.link.name not in RATIOS:
         raise InputError(
@@ -62,46 +75,45 @@ def coefficients(
             f"{fit.family.link.name} link."
         )
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        plain = cov == "model" and cluster is None
-        coef, se = fit.coef, fit.se if plain else np.sqrt(np.diag(fit.cov(cov, cluster=cluster)))
-        statistic, reach = coef / se, critical_value(fit, level) * se
+        coef, se = fit.coef, fit.se
+        if cov != "model" or cluster is not None:
+            se = np.sqrt(np.linalg.diagonal(fit.cov(cov, cluster=cluster)))
+        statistic, reach = coef / se, across(critical_value(fit, level)) * se
         lower, upper = coef - reach, coef + reach
         if exponentiate:
             coef, se, lower, upper = np.exp(coef), np.exp(coef) * se, np.exp(lower), np.exp(upper)
-    p_value = p_values(fit, statistic)
-    return {
-        "coef": coef,
-        "se": se,
-        "statistic": statistic,
-        "p_value": p_value,
-        "lower": lower,
-        "upper": upper,
-    }
+    values = coef, se, statistic, p_values(fit, statistic), lower, upper
+    return dict(zip(COLUMNS, values, strict=True))
 
 
-def wald_test(fit: "Fit", hypothesis: Any, value: Any, cov: np.ndarray) -> Test:
-    matrix, target = _constraints(fit, hypothesis)
+def limits(fit: "Estimates", level: float) -> np.ndarray:
+    table = coefficients(fit, "model", None, False, level)
+    return np.stack([table["lower"], table["upper"]], axis=-1)
+
+
+def wald_test(fit: "Estimates", hypothesis: Any, value: Any, cov: np.ndarray) -> Test:
+    matrix, target, active = _constraints(fit, hypothesis)
     finite = np.isfinite(fit.coef)
-    if (involved := np.flatnonzero(matrix.any(axis=0) & ~finite)).size:
-        raise InputError(
-            f"{fit.names[involved[0]]} is aliased or infinite, and has no Wald test. Use drop1."
-        )
-    matrix = matrix[:, finite]
-    gap, cov = (
-        matrix @ fit.coef[finite] - target - value,
-        matrix @ cov[np.ix_(finite, finite)] @ matrix.T,
-    )
-    se = np.sqrt(np.abs(np.diag(cov)))
-    if not (se > 0).all() or np.linalg.eigvalsh(cov / np.outer(se, se)).min(initial=1) < 1e-13:
-        raise InputError(
+    involved = (active @ (matrix != 0)) & ~finite
+    if involved.any() and not fit.shape:
+        name = fit.names[np.argmax(involved)]
+        raise NoAnswer(f"{name} is aliased or infinite, and has no Wald test. Use drop1.")
+    gap = (np.where(finite, fit.coef, 0) @ matrix.T - target - value) * active
+    cov, pairs = matrix @ np.nan_to_num(cov) @ matrix.T, across(active) & active[..., None, :]
+    se = np.sqrt(np.abs(np.linalg.diagonal(cov))) + 1e-150
+    correlation = np.where(pairs, cov / across(se) / se[..., None, :], np.eye(len(matrix)))
+    sizes, axes = np.linalg.eigh(correlation)
+    sound = (sizes.min(axis=-1, initial=1) >= 1e-13) & ~involved.any(axis=-1)
+    if not (fit.shape or sound):
+        raise NoAnswer(
             "The constraints are redundant, or there are too few clusters to test so many."
         )
-    return Test.of(
-        gap / se @ np.linalg.solve(cov / np.outer(se, se), gap / se), len(gap), reference_df(fit)
-    )
+    parts = (across(gap / se) * axes).sum(axis=-2) ** 2 / np.where(across(sound), sizes, np.nan)
+    return Test.of(parts.sum(axis=-1), active.sum(axis=-1), reference_df(fit))
 
 
-def _constraints(fit: "Fit", hypothesis: Any) -> tuple[np.ndarray, Any]:
+def _constraints(fit: "Estimates", hypothesis: Any) -> tuple[np.ndarray, Any, np.ndarray]:
+    """Return a matrix, its target, and which rows count. Those for aliased names do not."""
     names, schema = list(fit.names), fit.schema
     wanted = (
         schema.effects
@@ -117,11 +129,12 @@ def _constraints(fit: "Fit", hypothesis: Any) -> tuple[np.ndarray, Any]:
                 f"A hypothesis needs a column for each of the {len(names)} coefficients, but has "
                 f"shape {matrix.shape}."
             )
-        return matrix, 0
+        return matrix, 0, np.ones((*fit.shape, len(matrix)), bool)
     known = {name: [j] for j, name in enumerate(names)} | schema.terms
     if all(item in known for item in wanted):
-        columns = sorted({j for item in wanted for j in known[item] if not fit.aliased[j]})
-        return (np.array(columns, int)[:, None] == np.arange(len(names))).astype(float), 0
+        columns = sorted({j for item in wanted for j in known[item]})
+        matrix = np.array(columns, int)[:, None] == np.arange(len(names))
+        return matrix.astype(float), 0, ~fit.aliased[..., columns]
     from formulaic.errors import FormulaicError
     from formulaic.utils.constraints import LinearConstraints
 
@@ -133,7 +146,8 @@ def _constraints(fit: "Fit", hypothesis: Any) -> tuple[np.ndarray, Any]:
             f"The terms are {', '.join(schema.terms)}. In an equation, put backticks around names "
             "with brackets."
         ) from error
-    return np.asarray(constraints.constraint_matrix, float), constraints.constraint_values
+    matrix = np.asarray(constraints.constraint_matrix, float)
+    return matrix, constraints.constraint_values, np.ones((*fit.shape, len(matrix)), bool)
 
 
 def frame(columns: dict[str, Any], index: Any) -> "pd.DataFrame":

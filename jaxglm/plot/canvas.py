@@ -96,7 +96,8 @@ class Labels:
     """Text placed in fractions of the axes. It is left out rather than hide text or points."""
 
     def __init__(self, ax: "Axes", counts: np.ndarray | None = None) -> None:
-        self.ax = ax
+        inches = ax.get_position().width * ax.get_figure(root=True).get_figwidth()  # type: ignore[union-attr]
+        self.ax, self._letter = ax, 0.037 / inches  # Half a letter's width.
         self._taken = np.zeros(_BINS[::-1], dtype=bool) if counts is None else counts > 0
 
     def fractions(self, x: Any, y: Any) -> np.ndarray:
@@ -104,7 +105,7 @@ class Labels:
 
     def place(self, text: str, spots: np.ndarray, **style: Any) -> bool:
         """Centre the text on the first of the spots that is free, and say whether one was."""
-        half = np.array([0.0075 * len(text) + 0.008, 0.028])
+        half = np.array([self._letter * len(text) + 0.008, 0.028])
         for spot in spots[(np.abs(spots - 0.5) < 0.5 - half).all(axis=1)]:
             (left, bottom), (right, top) = np.rint(
                 [spot - half, spot + half] * np.array(_BINS)
@@ -130,16 +131,19 @@ class Labels:
     ) -> None:
         """Write the row number beside each of the points of greatest finite size."""
         sizes = np.where(np.isfinite(sizes), sizes, -1)
+        count = min(count, int((sizes > 0).sum()))
+        worst = np.argpartition(-sizes, range(count))[:count] if count > 0 else np.empty(0, int)
+        self.name(x[worst], y[worst], [f"row {row}" for row in rows[worst]])
+
+    def name(self, x: np.ndarray, y: np.ndarray, texts: list[str]) -> None:
+        """Ring each point, and write its text beside it."""
         ring: dict[str, Any] = {"s": 32, "facecolors": "none", "edgecolors": "0.1", "zorder": 3.5}
-        for _ in range(min(count, len(sizes))):
-            if sizes[index := np.argmax(sizes)] <= 0:
-                break
-            text, sizes[index] = f"row {rows[index]}", -1
-            side, up = 0.0075 * len(text) + 0.018, np.copysign(0.04, y[index])
+        for *point, text in zip(x, y, texts, strict=True):
+            side, up = self._letter * len(text) + 0.018, np.copysign(0.04, point[1])
             steps = [(i * side, j * up) for j in (1, 0, -1) for i in (0, 1, -1) if i or j]
-            spot = self.fractions(x[index], y[index])
-            if self.place(text, spot + np.array(sorted(steps, key=all)), zorder=3.5):
-                self.ax.scatter(*np.array([x[index], y[index]]), linewidths=0.7, **ring)
+            spots = self.fractions(*point) + np.array(sorted(steps, key=all))
+            if self.place(text, spots, zorder=3.5, parse_math=False):
+                self.ax.scatter(*point, linewidths=0.7, **ring)
 
 
 def _mark_infinite(ax: "Axes", x: np.ndarray, y: np.ndarray) -> None:

@@ -1,0 +1,104 @@
+"""Checking the arrays of many models. Shared ones are checked here, and the rest by the solver."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxglm.core.observations import Observations
+from jaxglm.data import arrays
+from jaxglm.data.stack import Designs, Stack
+from jaxglm.errors import InputError
+from jaxglm.families import Family
+
+_WORTH_COPYING = 2**22  # Values. A small copy costs little, and cannot be overwritten.
+
+
+def stacked(X: Any, family: Family, **vectors: Any) -> tuple[Observations, int]:
+    """Give every array a leading axis, and return them with the number of models."""
+    if vectors["y"] is None:
+        raise InputError("Y is None. Pass a row of responses for each model.")
+    if not isinstance(X, Designs):
+        X = arrays.as_numbers(X, "X")
+        X = X if X.ndim == 3 else arrays.as_matrix(X)
+    arrays.check_shape(X.shape)
+    count, shared = X.shape[-2], dict.fromkeys(vectors)
+    for name, values in vectors.items():
+        if values is not None:
+            vectors[name] = values = arrays.as_numbers(values, name)
+            if values.ndim < 2:
+                vectors[name] = shared[name] = arrays.as_column(values, name, count)
+            elif values.ndim > 2 or values.shape[1] not in (count, count if name == "y" else 1):
+                hint = " Transpose it." * (values.shape[0] == count)
+                raise InputError(
+                    f"{name.replace('y', 'Y')} must have a row for each model and a column for "
+                    f"each of X's {count} rows, but has shape {values.shape}.{hint}"
+                )
+    _check_shared(X, family, vectors, shared)
+    exposure = vectors.pop("exposure")
+    vectors["offset"] = arrays.total_offset(
+        vectors["offset"], exposure, family, shared["exposure"] is not None
+    )
+    given = {name: _owned(np.atleast_2d(v)) for name, v in vectors.items() if v is not None}
+    given = {name: np.broadcast_to(values, (len(values), count)) for name, values in given.items()}
+    X = X if isinstance(X, Designs) else _owned(X if X.ndim == 3 else X[None])
+    sizes = {name: values.shape[0] for name, values in {"X": X, **given}.items()}
+    return Observations(X, **given), _common(sizes | {"the family": (*family.shape, 1)[0]})
+
+
+def intercepts(stack: Stack) -> np.ndarray:
+    """Return each model's first column that is constant and not zero on its rows, or -1."""
+    data, found = stack.arrays, []
+    if data.X.shape[0] == 1 and (common := _constant(data.X, np.True_)) >= 0:
+        return np.broadcast_to(common, stack.shape)
+    for part in map(stack.select, stack.parts()):
+        weights = (np.ones(1) if v is None else part.take(v) for v in data[2:4])
+        used = np.logical_and(*(values > 0 for values in weights))
+        found.append(np.broadcast_to(_constant(part.take(data.X), used), part.shape))
+    return np.concatenate(found)
+
+
+def _constant(X: np.ndarray, used: Any) -> np.ndarray:
+    X, used = np.broadcast_arrays(X, used[..., None])
+    first = np.take_along_axis(X, used[..., :1].argmax(axis=1, keepdims=True), 1)
+    constant = (first[:, 0] != 0) & (first == X).all(axis=1, where=used)
+    return np.where(constant.any(axis=1), constant.argmax(axis=1), -1)
+
+
+def _check_shared(X: Any, family: Family, vectors: dict[str, Any], shared: dict[str, Any]) -> None:
+    if len(X.shape) == 2:
+        arrays.check_finite(X, "X")
+        arrays.check_scales(X)
+    arrays.check_row_weights(shared["weights"], shared["frequencies"])
+    used = np.ones(X.shape[-2], bool)
+    for name in ("weights", "frequencies"):
+        if vectors[name] is not None:
+            used &= (
+                np.atleast_2d(vectors[name] > 0).all(axis=0)
+                if shared[name] is None
+                else shared[name] > 0
+            )
+    if shared["y"] is not None:
+        # Of a grid of Tweedie powers, the least allows the most.
+        arrays.check_responses(shared["y"], _most_lenient(family), used)
+
+
+def _most_lenient(family: Family) -> Family:
+    return family.take(int(np.argmax(family.allows_ends))) if family.shape else family
+
+
+def _common(sizes: dict[str, int]) -> int:
+    own = {
+        name.replace("y", "Y") if name == "y" else name: size
+        for name, size in sizes.items()
+        if size != 1
+    }
+    if len(set(own.values())) > 1 or 0 in own.values():
+        counts = ", ".join(f"{name} has {size:,}" for name, size in own.items())
+        raise InputError(
+            f"The number of models must be the same throughout, and not zero, but {counts}."
+        )
+    return max(sizes.values())
+
+
+def _owned(values: np.ndarray) -> np.ndarray:
+    return values.copy() if values.size <= _WORTH_COPYING else values

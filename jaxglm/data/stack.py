@@ -1,0 +1,198 @@
+"""The rows of many small models, swept under `vmap` a chunk of models at a time."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, final
+
+import jax
+import numpy as np
+
+from jaxglm.core.sweep import COMPILER_OPTIONS, Common, RowMajor, Slab, Window
+from jaxglm.data.coded import CodedMatrix
+from jaxglm.data.layout import Layout, aligned, round_up
+from jaxglm.data.programs import recent
+from jaxglm.data.source import Source, fetch
+
+T = TypeVar("T")
+
+
+class Designs(NamedTuple):
+    """Designs that are made of rows of one matrix. `positions` has a row for each, or is None."""
+
+    matrix: np.ndarray | CodedMatrix
+    positions: np.ndarray | None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        rows = (1, len(self.matrix)) if self.positions is None else self.positions.shape
+        return *rows, self.matrix.shape[1]
+
+    def of(self, models: Any) -> Any:
+        """Return one model's design as it is stored, or several as a dense array."""
+        if self.positions is None:
+            rows = self.matrix
+        else:
+            rows = self.matrix[self.positions[models].ravel()]
+        if np.isscalar(models):
+            return rows
+        return (rows if isinstance(rows, np.ndarray) else rows.sparse().toarray()).reshape(
+            -1, *self.shape[1:]
+        )
+
+
+@final
+class Stack(Source):
+    """Arrays with a leading axis, whose length is the number of models, or 1 if they share it.
+
+    The same holds for the arguments of a kernel, except that they may also be single numbers.
+
+    Attributes
+    ----------
+    models
+        Which entries of that axis belong to this stack.
+    chunk
+        How many models go in one dispatch: few enough that a block of each stays in cache.
+    """
+
+    exposed = True
+
+    def __init__(self, arrays: Any, size: int, *, roomy: bool = False) -> None:
+        """A `roomy` stack takes one of few shapes, to share code with those of other lengths."""
+        self.arrays, self.models, self.shape = arrays, np.arange(size), (size,)
+        designs, self.count, self.columns = (*arrays[0].shape, 1)[:3]
+        capacity = max(1 << (self.count - 1).bit_length(), 16)
+        if roomy:
+            capacity = 2048 if capacity <= 2048 else max(capacity, 2**15)
+        block_size = 16 if capacity <= 32 else min(capacity, 128)
+        self.layout, self._roomy = Layout(True, False, self.columns, capacity, block_size), roomy
+        limits = [256, 2**14 // block_size, 2**18 // self.columns**2, 2**22 // capacity]
+        if designs > 1 or roomy:
+            limits += [2**12 // block_size, 2**21 // (capacity * self.columns)]
+        self.chunk = max(min(limits), 2)
+
+    @staticmethod
+    def suits(count: Any, columns: int) -> Any:
+        """Whether models of this size gain by being fitted together."""
+        return (count <= 2**15) & (columns <= 128) & (count * columns <= 2**20)
+
+    def select(self, positions: Any) -> "Stack":
+        part = copy.copy(self)
+        part.models = self.models[positions]
+        part.shape = part.models.shape
+        return part
+
+    def parts(self) -> list[np.ndarray]:
+        """Cut the models into runs whose results for every row take bounded memory."""
+        most = min(
+            2**21 // self.count,
+            2**24 // (self.count * self.columns),
+            2**22 // self.columns**2,
+            2**14,
+        )
+        runs = -(-len(self.models) // round_up(max(most, 1), 2 * self.chunk))
+        return np.array_split(np.arange(len(self.models)), runs)
+
+    def limited(self, limit: np.ndarray | None) -> "Stack":
+        """Return the stack with a limit that all its models share. See `Observations`."""
+        other = copy.copy(self)
+        other.arrays = self.arrays._replace(limit=limit if limit is None else limit[None])
+        return other
+
+    def one(self, position: int) -> Any:
+        """Return the arrays of one model."""
+        model = self.models[position]
+        return self.arrays._make(
+            None if a is None else _take(a, model if a.shape[0] > 1 else 0) for a in self.arrays
+        )
+
+    def take(self, array: Any) -> np.ndarray:
+        """Return these models' entries of an array. A shared one keeps its length of 1."""
+        return _take(array, self.models if array.shape[0] > 1 else np.zeros(1, int))
+
+    def like(self, arrays: Any) -> "Stack":
+        return Stack(arrays, len(self.models), roomy=self._roomy)
+
+    def vectors(self) -> Any:
+        shape = *self.shape, self.count
+        vectors = self.arrays._replace(X=None)
+        return jax.tree.map(
+            lambda a: np.broadcast_to(np.asarray(self.take(a), float), shape), vectors
+        )
+
+    def total(self, kernel: Callable[..., T], /, *arguments: Any) -> T:
+        return self.apply(_sweeping(Slab.total, kernel), *arguments)
+
+    def fill(self, out: Any, kernel: Callable[..., tuple[T, Any]], /, *arguments: Any) -> T:
+        def keep(chunk: slice, results: tuple[T, Any]) -> T:
+            for whole, part in zip(*map(jax.tree.leaves, (out, results[1])), strict=True):
+                whole[chunk] = part[:, : self.count]
+            return results[0]
+
+        return self.apply(_sweeping(Slab.sweep, kernel), *arguments, keep=keep)
+
+    def apply(self, function: Callable[..., Any], *arguments: Any, keep: Any = None) -> Any:
+        """Return ``function(slab, *arguments)`` for every model."""
+        size, results = len(self.models), {}
+        program = _programs((function, self.layout, jax.tree.structure(arguments)))
+        arguments = jax.tree.map(np.asarray, arguments)
+        given = {name: array for name, array in self.arrays._asdict().items() if array is not None}
+        own = [name for name, array in given.items() if array.shape[0] > 1 or self._roomy]
+        shared = {name: self._padded(given[name], np.zeros(1, int)) for name in given.keys() - own}
+
+        def run(first: int) -> None:
+            chunk = slice(first, min(first + self.chunk, size))
+            places = np.resize(np.arange(size)[chunk], self.chunk)  # The last is filled by repeats.
+            rest = {name: self._padded(given[name], self.models[places]) for name in own}
+            values = jax.tree.map(lambda a: a[places % len(a)] if a.ndim else a, arguments)
+            arrays = self.arrays._replace(**shared, **rest)
+            found = fetch(program(function, self.layout, arrays, self.count, values, places))
+            found = jax.tree.map(lambda values: values[: chunk.stop - first], found)
+            results[first] = keep(chunk, found) if keep else found
+
+        self.sum(run, range(0, size, self.chunk))
+        return jax.tree.map(
+            lambda *parts: np.concatenate(parts), *map(results.get, sorted(results))
+        )
+
+    def _padded(self, array: Any, models: np.ndarray) -> np.ndarray:
+        values = _take(array, models % array.shape[0])
+        shape = len(values), self.layout.capacity, *values.shape[2:]
+        padded = aligned(int(np.prod(shape))).reshape(shape)
+        padded[:, : self.count] = values
+        padded[:, self.count : round_up(self.count, self.layout.block_size)] = values[:, -1:]
+        return padded
+
+
+def _take(array: Any, models: Any) -> Any:
+    return array.of(models) if isinstance(array, Designs) else array[models]
+
+
+@functools.cache
+def _sweeping(method: Callable[..., Any], kernel: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda slab, *arguments: method(slab, kernel, *arguments)
+
+
+def _vectorized(
+    function: Callable[..., T], layout: Layout, arrays: Any, count: Any, arguments: Any, places: Any
+) -> T:
+    axes = arrays._make(None if a is None or len(a) == 1 else 0 for a in arrays)
+    tree: Any
+    leaves, tree = jax.tree.flatten(arguments)
+
+    def window(values: jax.Array, axis: int | None) -> Window:
+        if values.ndim == 3:
+            return Common(values[0])
+        return RowMajor(values.ravel(), 0, () if axis is None else values.shape[1:])
+
+    def one(arrays: Any, leaves: list[jax.Array]) -> T:
+        slab = Slab(
+            jax.tree.map(window, arrays, axes), 0, count, layout.capacity, layout.block_size
+        )
+        return function(slab, *tree.unflatten(leaves))
+
+    in_axes = axes, [0 if leaf.ndim else None for leaf in leaves]
+    return jax.vmap(one, in_axes, axis_size=len(places))(arrays, leaves)
+
+
+_programs = recent(_vectorized, 64, static_argnums=(0, 1), compiler_options=COMPILER_OPTIONS)

@@ -1,0 +1,167 @@
+"""Driving the solver for a stack of models: together where that works, and alone where not."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxglm.core import solver
+from jaxglm.core.state import Options, Solution, Status
+from jaxglm.data import arrays
+from jaxglm.data.rows import Rows
+from jaxglm.data.stack import Stack
+from jaxglm.errors import ConvergenceError, InputError
+from jaxglm.families import Family
+from jaxglm.model.driver import Optimum, completed
+from jaxglm.model.estimators import Settings, estimate, loglik
+from jaxglm.model.separation import Separation, have_faded, signs_of
+
+# The position of one model and its optimum or error, or those of several and their optimum.
+Outcome = tuple[Any, Any]
+
+_STRAGGLERS = 1 / 16  # The share of a chunk that is put off, to be fitted among other slow models.
+
+
+def outcomes(
+    stack: Stack, family: Family, settings: Settings, start: Any = math.nan, excluded: Any = False
+) -> Iterator[Outcome]:
+    """Yield, for every model once, what `estimate` would return or raise."""
+    start = np.broadcast_to(start, (*stack.shape, stack.columns))
+    excluded = np.broadcast_to(excluded, stack.columns)
+    job = _Job(
+        np.arange(*stack.shape), stack, family, settings._replace(progress=False), start, excluded
+    )
+    if (
+        Stack.suits(stack.count, stack.columns)
+        and settings.method == "ml"
+        and family.unknown != "power"
+    ):
+        for part in stack.parts():
+            yield from job.select(part).run()
+    else:
+        yield from map(job.alone, job.models)
+
+
+def optima(*arguments: Any, **options: Any) -> Iterator[tuple[Any, Optimum]]:
+    """Yield the `outcomes` that are not errors."""
+    return (pair for pair in outcomes(*arguments, **options) if isinstance(pair[1], Optimum))
+
+
+def take(tree: Any, models: Any) -> Any:
+    return jax.tree.map(lambda values: values[models], tree)
+
+
+class _Job(NamedTuple):
+    models: np.ndarray
+    stack: Stack
+    family: Family
+    settings: Settings
+    start: np.ndarray
+    excluded: np.ndarray
+
+    def select(self, some: Any) -> "_Job":
+        stack, family = self.stack.select(some), self.family.take(some)
+        return self._replace(
+            models=self.models[some], stack=stack, family=family, start=self.start[some]
+        )
+
+    def run(self) -> Iterator[Outcome]:
+        solution, good = self.together()
+        yield from self.found(solution, good, None)
+        suspect = ~good & solution.feasible & (solution.status != Status.INVALID)
+        suspect &= self.stack.arrays.X.shape[0] == 1 and bool(self.family.asymptotes())
+        if suspect.any():
+            yield from self.select(suspect).separate(solution.coef[suspect])
+        yield from map(self.alone, np.flatnonzero(~good & ~suspect))
+
+    def alone(self, position: int) -> Outcome:
+        family, data = self.family.take(position), self.stack.one(position)
+        try:
+            if np.isnan(jax.tree.leaves(family)).any():
+                raise InputError(
+                    f"A parameter of the {family.name} family is missing or out of range."
+                )
+            rows = Rows(
+                arrays.observations(
+                    data.X, data.y, family, data.weights, data.frequencies, data.offset, None
+                )
+            )
+            result: Any = estimate(rows, family, self.settings, self.start[position], self.excluded)
+        except (InputError, ConvergenceError) as error:
+            result = error.with_traceback(None)
+        return int(self.models[position]), result
+
+    def separate(self, coef: np.ndarray) -> Iterator[Outcome]:
+        """Prove separation once for all the models in which the same rows seem to diverge."""
+        data, family = self.stack.vectors(), self.family
+        signs, used = signs_of(data, family), arrays.used_rows(data)
+        faded = have_faded(self.stack, family.given(1.0) if family.unknown else family, coef, used)
+        alike: dict[bytes, list[int]] = {}
+        for position, pattern in enumerate(np.where(used, signs * faded, np.int8(2))):
+            alike.setdefault(pattern.tobytes(), []).append(position)
+        for rest in map(np.array, alike.values()):
+            while rest.size:
+                outcome, rest = self.alone(rest[0]), rest[1:]
+                yield outcome
+                if separation := getattr(outcome[1], "separation", None):
+                    limit = outcome[1].rows.arrays.limit
+                    same = rest[
+                        ((signs[rest] == np.sign(limit)) | (limit == 0) | ~used[rest]).all(axis=1)
+                    ]
+                    if same.size:
+                        job = self._replace(stack=self.stack.limited(limit)).select(same)
+                        solution, good = job.together()
+                        yield from job.found(solution, good, separation)
+                        rest = np.setdiff1d(rest, same[good])
+
+    def found(
+        self, solution: Solution, good: np.ndarray, separation: Separation | None
+    ) -> Iterator[Outcome]:
+        """Yield the good models, apart if their Tweedie powers differ, as their laws then do."""
+        powers = np.broadcast_to(self.family.parameters.get("power", 0), good.shape)
+        for power in np.unique(powers[good]):
+            some = np.flatnonzero(good & (powers == power))
+            job, part = self.select(some), take(solution, some)
+            family = job.family.take(0) if power else completed(job.family, part)
+            yield job.models, Optimum(job.stack, family, part, separation)
+
+    def together(self) -> tuple[Solution, np.ndarray]:
+        """Return the solutions, and which of them need nothing more."""
+        solution = self.solve(alpha=1.0, wary=True)
+        good = solution.succeeded & (solution.n_obs > 0)
+        if (small := good & (solution.basis.lengths < 1e-200).any(axis=1)).any():
+            stack = self.stack.select(small)
+            good[small] = ~arrays.too_small(stack.take(stack.arrays.X)).any(axis=1)
+        if self.family.unknown and good.any():
+            self.select(good).try_other_peak(solution, np.flatnonzero(good))
+        return solution, good
+
+    def try_other_peak(self, solution: Solution, places: np.ndarray) -> None:
+        """Climb to theta from the other side too, as a single fit does, and keep the higher."""
+        first = take(solution, places)
+        other: Any = self._replace(start=first.coef).solve(alpha=0.0, wary=False)
+        other = other._replace(n_iter=other.n_iter + first.n_iter)
+        same = np.isclose(first.theta.alpha, other.theta.alpha, rtol=1e-3, atol=0)
+        if (apart := other.succeeded & ~same).any():
+            job, both = self.select(apart), take((first, other), apart)
+            before, after = (loglik(Optimum(job.stack, completed(job.family, s), s)) for s in both)
+            _put(solution, places[apart][after >= before], take(both[1], after >= before))
+
+    def solve(self, alpha: float, wary: bool) -> Solution:
+        def attempt(job: _Job, stragglers: float) -> Solution:
+            start = alpha if job.family.unknown else None
+            options = Options(
+                job.start, job.settings.max_iter, wary, None, start, job.excluded[None]
+            )
+            return job.stack.apply(solver.solve_slab, job.family, options, stragglers)
+
+        solution = attempt(self, _STRAGGLERS * (len(self.models) > 4 * self.stack.chunk))
+        if (slow := solution.status == Status.RUNNING).any():
+            _put(solution, slow, attempt(self.select(slow), 0.0))
+        return solution
+
+
+def _put(whole: Any, places: np.ndarray, part: Any) -> None:
+    jax.tree.map(lambda old, new: old.__setitem__(places, new), whole, part)
