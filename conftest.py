@@ -7,7 +7,14 @@ from hypothesis import Phase, settings
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 plt.switch_backend("agg")
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None, phases=[Phase.explicit, Phase.generate])
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    phases=[Phase.explicit, Phase.generate],
+)
 settings.load_profile("seeded")
 
 

@@ -97,11 +97,42 @@ class Loop:
 
 
 def _split(table: Any) -> zip:
-    """The quickest way to each group's arrays. A loop of the peers' formulas is far slower."""
+    """Build each group's arrays without a formula, as a user who wanted speed might."""
     order, codes = np.argsort(table.group.to_numpy(), kind="stable"), table.kind.cat.codes
     X = np.column_stack([np.ones(len(table)), table.x, table.z, codes == 1, codes == 2])[order]
     cuts = np.cumsum(np.bincount(table.group))[:-1]
     return zip(np.split(X, cuts), np.split(table.y.to_numpy(float)[order], cuts), strict=True)
+
+
+def rustystats_groups(problem: Groups, table: Any, _: None) -> int:
+    """The first 200 groups through the public interface, which takes a polars frame."""
+    import polars as pl
+    import rustystats as rs
+
+    terms = {"x": {"type": "linear"}, "z": {"type": "linear"}, "kind": {"type": "categorical"}}
+    groups = pl.from_pandas(table[table.group < 200]).partition_by("group")
+    models = (rs.glm_dict("y", terms, group, family="poisson").fit() for group in groups)
+    return len([(model.params, model.bse(), model.deviance) for model in models])
+
+
+def glum_groups(problem: Groups, table: Any, _: None) -> int:
+    from glum import GeneralizedLinearRegressor as Regressor
+
+    options = {"family": "poisson", "drop_first": True, "gradient_tol": 1e-8, "robust": False}
+    groups = [(g[["x", "z", "kind"]], g.y) for _, g in table[table.group < 50].groupby("group")]
+    with warnings.catch_warnings(action="ignore"):
+        return len([Regressor(**options).fit(*group).std_errors(*group) for group in groups])
+
+
+def statsmodels_groups(problem: Groups, table: Any, _: None) -> int:
+    import statsmodels.api as sm
+
+    groups = table[table.group < 200].groupby("group")
+    models = (
+        sm.GLM.from_formula(problem.formula, g, family=sm.families.Poisson()).fit()
+        for _, g in groups
+    )
+    return len([(model.params, model.bse, model.deviance) for model in models])
 
 
 def jaxglm_check(problem: Many, X: np.ndarray, Y: np.ndarray) -> Callable:
@@ -110,20 +141,25 @@ def jaxglm_check(problem: Many, X: np.ndarray, Y: np.ndarray) -> Callable:
 
 
 def statsmodels_check(problem: Many, X: np.ndarray, Y: np.ndarray) -> Callable:
-    """The nearest that a peer comes: score tests of trend and link, dispersion, and outliers."""
+    """The same six questions, put to statsmodels."""
+    import scipy.stats
     import statsmodels.api as sm
 
-    models = [sm.GLM(y, X, sm.families.Poisson()).fit() for y in Y[:200]]
+    models = [sm.Poisson(y, X).fit(disp=False) for y in Y[:200]]
 
     def check(model: Any) -> tuple:
-        eta, influence = X @ model.params, model.get_influence(observed=False)
+        eta, mu, y = model.fittedvalues, model.predict(), model.model.endog
         trend = model.score_test(exog_extra=np.column_stack([eta**2, eta**3, X[:, 1:] ** 2]))
         link = model.score_test(exog_extra=eta[:, None] ** 2)
+        variance = sm.stats.het_breuschpagan(model.resid_pearson, sm.add_constant(eta))
+        diagnostic, influence = model.get_diagnostic(), model.get_influence()
         worst = np.abs(influence.resid_studentized).argmax()
-        return trend, link, model.pearson_chi2, influence.cooks_distance[0][worst]
+        outlier = scipy.stats.poisson.sf(y[worst], mu[worst]), influence.cooks_distance[0][worst]
+        spread = diagnostic.test_dispersion(), diagnostic.test_poisson_zeroinflation()
+        return trend, link, variance, spread, outlier
 
     return lambda: len([check(model) for model in models])
 
 
-LOOPS = {"poisson": [fitters.rustystats, fitters.statsmodels]}
+LOOPS = {"poisson": [fitters.rustystats]}
 LOOPS["unknown_theta"] = [fitters.rustystats_theta]

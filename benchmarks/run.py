@@ -179,6 +179,9 @@ def many() -> None:
         if family == "poisson" and "fastglm" in r_fitters() and isinstance(problem, batches.Many):
             seconds = measure_loop_in_r(problem.generate(), 2000)
             report_loop("fastglm", seconds / 2000 * problem.models, ours)
+    for peer in (batches.rustystats_groups, batches.glum_groups, batches.statsmodels_groups):
+        theirs, name = measure(peer, problem), peer.__name__.replace("_groups", ", from the table,")
+        report_loop(name, theirs.repeat / theirs.answer * problem.models, ours)
     problem = batches.Many("poisson", 10_000, 500, 8)
     ours, theirs = (measure(f, problem) for f in (batches.jaxglm_check, batches.statsmodels_check))
     print(f"\ncheck() of {problem}: {ours.repeat * 1e3:.0f} ms ({ours.first:.2f} s at first)")

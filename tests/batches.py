@@ -64,7 +64,9 @@ def assert_batch_is_loop(fits, single, functions):
         try:
             alone = quietly(single, i)
         except (jg.InputError, jg.ConvergenceError) as error:
-            assert status == ("invalid" if isinstance(error, ValueError) else "not_converged")
+            alone = error
+        if isinstance(alone, Exception):
+            assert status == ("invalid" if isinstance(alone, ValueError) else "not_converged")
             assert np.isnan(fits.coef[i]).all()
             assert np.isnan(fits.fitted[i]).all()
             continue
@@ -84,4 +86,6 @@ def assert_batch_is_loop(fits, single, functions):
             else:
                 assert_same(got, expected, f"{name} of model {i}")
         if alone.has_distribution:
-            assert_same(fits.residuals("quantile")[i], alone.residuals("quantile", seed=i), "quantile")
+            assert_same(
+                fits.residuals("quantile")[i], alone.residuals("quantile", seed=i), "quantile"
+            )

@@ -113,8 +113,9 @@ def step(family: Family, state: State, totals: Totals) -> State:
             ~valid & (state.length == 0),
             new.idle > _MAX_IDLE_SWEEPS,
             new.n_iter >= state.options.max_iter,
+            2 * new.theta.alpha > state.options.peak if new.theta else False,
         ],
-        [new.status, Status.INVALID, Status.STALLED, Status.ITERATION_LIMIT],
+        [new.status, Status.INVALID, Status.STALLED, Status.ITERATION_LIMIT, Status.JOINED],
         Status.RUNNING,
     )
     return new._replace(status=status)

@@ -1,6 +1,7 @@
 """What the solver is given, what it carries from step to step, and what it leaves."""
 
 import enum
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -25,6 +26,7 @@ class Status(enum.IntEnum):
     STALLED = 5
     INVALID = 6
     RUNNING = 7
+    JOINED = 8
 
 
 class Options(NamedTuple):
@@ -38,8 +40,9 @@ class Options(NamedTuple):
         Whether to stop at the first sign of separation.
     excluded, own
         Columns to leave out, and the design's columns that are not absorbed. See `Basis.identity`.
-    alpha
-        Where 1 / theta starts, if the family leaves it unknown.
+    alpha, peak
+        Where 1 / theta starts, if the family leaves it unknown, and where it has a peak already
+        known. A climb that gets half way there has `Status.JOINED` the one that found it.
     """
 
     start: Any
@@ -49,6 +52,7 @@ class Options(NamedTuple):
     alpha: Any = None
     excluded: Any = False
     own: Any = None
+    peak: Any = math.inf
 
 
 class State(NamedTuple):

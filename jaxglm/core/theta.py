@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxglm.core.basis import Basis
@@ -14,6 +15,7 @@ from jaxglm.core.observations import Observations
 
 _LEAP = 0.1  # A longer step in log(alpha) is taken alone, and the coefficients follow.
 _SHIFT = 10  # From here on, Stirling's series is exact to rounding.
+_FACTORS = np.poly(-np.arange(1.0, _SHIFT))
 _STIRLING = (-1 / 12, 691 / 32760, -1 / 132, 1 / 240, -1 / 252, 1 / 120, -1 / 12)
 
 
@@ -62,7 +64,7 @@ def _remainder(u: Array) -> Array:
     small = x < _SHIFT
     v = jnp.where(small, 1 / (x + _SHIFT), u)
     series = jnp.polyval(jnp.array(_STIRLING), v**2)
-    steps = sum(1 / (x + j) for j in range(1, _SHIFT))
+    steps = jnp.polyval(np.polyder(_FACTORS), x) / jnp.polyval(_FACTORS, x)  # Of 1 / (x + j).
     return jnp.where(small, x**2 * (series * v**2 - jnp.log(x * v) - (u + v) / 2 - steps), series)
 
 

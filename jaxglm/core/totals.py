@@ -182,11 +182,11 @@ def measure(
     )
 
     def judge() -> tuple[Array, Array]:
-        step = block.X.times(trial.step)
-        slopes = jax.vmap(objective_slope)(eta[None] - jnp.outer(1 - jnp.array(_NODES), step))
-        before = weighted(family.information(eta - step))
+        step, back = block.X.times(trial.step), 1 - jnp.array(_NODES[:-1])
+        slopes = jax.vmap(objective_slope)(eta[None] - jnp.outer(back, step))
+        before, step = weighted(family.information(eta - step)), jnp.where(used, step, 0)
         moving = jnp.abs(information - before) > 0.25 * before + 1e-280
-        return slopes @ jnp.where(used, step, 0), moving.sum(dtype=float)
+        return slopes @ step, moving.sum(dtype=float)
 
     slopes, closed, basis = None, None, trial.basis
     if trial.alpha is not None:
@@ -196,6 +196,7 @@ def measure(
     gram, lengths = _if(gram_wanted, lambda: basis.measure(block.X, curvature))
     path, moving = _if(anywhere(trial.step.any()), judge)
     total_score, scalars = block.X.transpose_times(pull), jnp.stack(sums).sum(axis=1)
+    path = jnp.append(path, total_score @ trial.step)
     return Totals(total_score, gram, lengths, scalars, path, moving, closed, slopes)
 
 

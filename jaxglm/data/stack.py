@@ -2,14 +2,14 @@
 
 import copy
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, final
 
 import jax
 import numpy as np
 
-from jaxglm.core.sweep import COMPILER_OPTIONS, Common, RowMajor, Slab, Window
-from jaxglm.data.coded import CodedMatrix
+from jaxglm.core.sweep import COMPILER_OPTIONS, ColumnMajor, Common, RowMajor, Slab, Window
 from jaxglm.data.layout import Layout, aligned, round_up
 from jaxglm.data.programs import recent
 from jaxglm.data.source import Source, fetch
@@ -18,27 +18,24 @@ T = TypeVar("T")
 
 
 class Designs(NamedTuple):
-    """Designs that are made of rows of one matrix. `positions` has a row for each, or is None."""
+    """One matrix, dense or coded, as the designs of models that have equal runs of its rows."""
 
-    matrix: np.ndarray | CodedMatrix
-    positions: np.ndarray | None
+    matrix: Any
+    size: int = 1
 
     @property
     def shape(self) -> tuple[int, ...]:
-        rows = (1, len(self.matrix)) if self.positions is None else self.positions.shape
-        return *rows, self.matrix.shape[1]
+        return self.size, len(self.matrix) // self.size, self.matrix.shape[1]
 
     def of(self, models: Any) -> Any:
         """Return one model's design as it is stored, or several as a dense array."""
-        if self.positions is None:
-            rows = self.matrix
-        else:
-            rows = self.matrix[self.positions[models].ravel()]
-        if np.isscalar(models):
-            return rows
-        return (rows if isinstance(rows, np.ndarray) else rows.sparse().toarray()).reshape(
-            -1, *self.shape[1:]
-        )
+        count = self.shape[1]
+        if np.ndim(models) == 0:
+            return self.matrix[models * count : (models + 1) * count]
+        if isinstance(self.matrix, np.ndarray):
+            return self.matrix.reshape(self.shape)[models]
+        rows = self.matrix[(models[:, None] * count + np.arange(count)).ravel()]
+        return rows.sparse().toarray().reshape(-1, *self.shape[1:])
 
 
 @final
@@ -67,7 +64,7 @@ class Stack(Source):
         block_size = 16 if capacity <= 32 else min(capacity, 128)
         self.layout, self._roomy = Layout(True, False, self.columns, capacity, block_size), roomy
         limits = [256, 2**14 // block_size, 2**18 // self.columns**2, 2**22 // capacity]
-        if designs > 1 or roomy:
+        if len(arrays[0].shape) == 3 and (designs > 1 or roomy):
             limits += [2**12 // block_size, 2**21 // (capacity * self.columns)]
         self.chunk = max(min(limits), 2)
 
@@ -90,8 +87,8 @@ class Stack(Source):
             2**22 // self.columns**2,
             2**14,
         )
-        runs = -(-len(self.models) // round_up(max(most, 1), 2 * self.chunk))
-        return np.array_split(np.arange(len(self.models)), runs)
+        size, step = len(self.models), round_up(max(most, 1), 2 * self.chunk)
+        return np.split(np.arange(size), range(step, size, step))
 
     def limited(self, limit: np.ndarray | None) -> "Stack":
         """Return the stack with a limit that all its models share. See `Observations`."""
@@ -156,11 +153,12 @@ class Stack(Source):
         )
 
     def _padded(self, array: Any, models: np.ndarray) -> np.ndarray:
-        values = _take(array, models % array.shape[0])
-        shape = len(values), self.layout.capacity, *values.shape[2:]
-        padded = aligned(int(np.prod(shape))).reshape(shape)
-        padded[:, : self.count] = values
-        padded[:, self.count : round_up(self.count, self.layout.block_size)] = values[:, -1:]
+        """Return the models' entries with the rows last, padded so as not to share cache sets."""
+        values = np.moveaxis(_take(array, models % array.shape[0]), 1, -1)
+        shape = *values.shape[:-1], self.layout.capacity + 8
+        padded = aligned(math.prod(shape)).reshape(shape)
+        padded[..., : self.count] = values
+        padded[..., self.count : round_up(self.count, self.layout.block_size)] = values[..., -1:]
         return padded
 
 
@@ -182,8 +180,9 @@ def _vectorized(
 
     def window(values: jax.Array, axis: int | None) -> Window:
         if values.ndim == 3:
-            return Common(values[0])
-        return RowMajor(values.ravel(), 0, () if axis is None else values.shape[1:])
+            return Common(values[0].T)
+        own_matrix = values.ndim == 2 and axis is not None
+        return ColumnMajor(values) if own_matrix else RowMajor(values.ravel(), 0, ())
 
     def one(arrays: Any, leaves: list[jax.Array]) -> T:
         slab = Slab(

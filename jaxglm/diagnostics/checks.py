@@ -6,11 +6,14 @@ Everything here takes one model, or many along a leading axis.
 import functools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 import scipy
+from jax import Array
 
-from jaxglm.core import moments
+from jaxglm.core import influence, kinds, moments
 from jaxglm.core.moments import Excess, Point, Zeros
+from jaxglm.core.observations import Observations
 from jaxglm.data.source import across
 from jaxglm.diagnostics.advice import LEVEL, Finding, advise
 from jaxglm.errors import NoAnswer
@@ -106,9 +109,9 @@ def _mean(fit: Any, point: Point, scale: Any) -> dict[str, Finding]:
     score = sums.score - (own * cross).sum(axis=-2)
     gram = np.nan_to_num(sums.gram - cross.mT @ cross, posinf=0, neginf=0)
 
-    def add(columns: Any) -> _Added:
-        sizes, axes = np.linalg.eigh(gram[..., columns, :][..., columns])
-        kept, scores = sizes > 1e-6 * across(total), score[..., columns]
+    def add(columns: Any, models: Any = ...) -> _Added:
+        sizes, axes = np.linalg.eigh(gram[models][..., columns, :][..., columns])
+        kept, scores = sizes > 1e-6 * across(total[models]), score[models][..., columns]
         coef = _times(axes, np.where(kept, _times(axes.mT, scores) / sizes, 0))
         return _Added(np.vecdot(coef, scores), kept.sum(axis=-1), coef)
 
@@ -125,12 +128,15 @@ def _mean(fit: Any, point: Point, scale: Any) -> dict[str, Finding]:
         return Finding(effect, statistic, p_value, detail)
 
     line, curve, everything = add(slice(2)), add(slice(3)), add(slice(None))
-    # Name a covariate only if it explains more than the fitted values do.
-    names = fit.covariates[: score.shape[-1] - 4]
-    gains = [add([0, 1, 4 + j]).gain for j in range(len(names))]
-    culprit = np.argmax([np.maximum(curve.gain, 2 * line.gain) * 1.001, *gains], axis=0)
+    trend, culprit = test(everything.gain, everything.df, None), np.full(fit.shape, None)
+    if np.any(failed := trend.p_value < LEVEL):
+        # Name a covariate only if it explains more than the fitted values do.
+        names = fit.covariates[: score.shape[-1] - 4]
+        gains = [add([0, 1, 4 + j], failed).gain for j in range(len(names))]
+        least = 1.001 * np.maximum(curve.gain, 2 * line.gain)[failed]
+        culprit[failed] = np.array([None, *names])[np.argmax([least, *gains], axis=0)]
     return {
-        "trend": test(everything.gain, everything.df, np.array([None, *names])[culprit]),
+        "trend": trend._replace(detail=culprit),
         "link": test(curve.gain - line.gain, curve.df - line.df, np.sign(curve.coef[..., 2])),
     }
 
@@ -189,15 +195,31 @@ def _outliers(fit: Any) -> Finding:
 
 def _extreme(fit: Any) -> list[np.ndarray]:
     """Return the normal score, Cook's distance and number of the row whose score is greatest."""
-    room, rough = 1 - fit.leverage(), np.nan_to_num(fit.residuals(standardized=True))
-    count, chosen = min(_CANDIDATES, rough.shape[-1]), np.zeros(rough.shape, bool)
-    order = np.argpartition(rough, [count - 1, -count])
-    np.put_along_axis(chosen, order[..., np.r_[:count, -count:0]], True, -1)
-    chosen &= fit.used & (room > 0) & across(fit.has_distribution)
-    z = np.zeros(rough.shape)
-    z[chosen] = fit.distribution(chosen).least_scores(fit.y[chosen]) / np.sqrt(room[chosen])
-    worst = np.argmax(np.where(chosen, abs(z), -1), axis=-1, keepdims=True)
-    return [np.take_along_axis(v, worst, -1)[..., 0] for v in (z, fit.cooks_distance(), fit.rows)]
+    rough, room, distances = fit.map(_influence, tuple(np.empty(fit.y.shape) for _ in range(3)))
+    count = min(_CANDIDATES, rough.shape[-1])
+    places = (
+        np.argpartition(rough, count - 1)[..., :count],
+        np.argpartition(rough, -count)[..., -count:],
+    )
+    rows = (*np.indices((*fit.shape, 2 * count))[:-1], np.concatenate(places, axis=-1))
+    valid = fit.used[rows] & (room[rows] > 0) & across(fit.has_distribution)
+    z, chosen = np.zeros(valid.shape), tuple(index[valid] for index in rows)
+    z[valid] = fit.distribution(chosen).least_scores(fit.y[chosen]) / np.sqrt(room[chosen])
+    worst = np.argmax(np.where(valid, abs(z), -1), axis=-1, keepdims=True)
+    distances = distances[rows] / across(np.maximum(fit.rank, 1) * fit.dispersion)
+    return [np.take_along_axis(v, worst, -1)[..., 0] for v in (z, distances, fit.rows[rows])]
+
+
+def _influence(block: Observations, positions: Array, point: Point) -> tuple[Array, Array, Array]:
+    """Return a standardized deviance residual, 1 - leverage, and Cook's distance unscaled."""
+    eta, family = block.linear_predictor(point.coef), point.family
+    weights = jnp.where(block.total_weights(positions) > 0, block.prior_weights(positions), 0)
+    h, row = (
+        influence.leverage(block, positions, family, eta, point.basis),
+        (family, block.y, family.mean(eta), weights),
+    )
+    rough = jnp.where(h < 1, kinds.deviance(*row) / jnp.sqrt(1 - h), 0)
+    return rough, 1 - h, h * (kinds.pearson(*row) / (1 - h)) ** 2
 
 
 def _times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:

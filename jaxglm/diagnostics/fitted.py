@@ -18,7 +18,7 @@ from jaxglm.data.arrays import as_count
 from jaxglm.data.source import Source, across, plain
 from jaxglm.diagnostics import checks
 from jaxglm.diagnostics.distribution import Distribution, NegativeBinomials, uniforms
-from jaxglm.distributions.likelihood import Likelihood, law_of, require_law
+from jaxglm.distributions.likelihood import Likelihood, is_proper, law_of, require_law
 from jaxglm.errors import InputError, NoAnswer
 from jaxglm.families import Family
 from jaxglm.families.options import choose
@@ -103,7 +103,7 @@ class Fitted:
     @functools.cached_property
     def linear_predictor(self) -> np.ndarray:
         """eta = X coef + offset."""
-        return _frozen(self._map(_eta, self._rows.empty()))
+        return _frozen(self.map(_eta, self._rows.empty()))
 
     @functools.cached_property
     def fitted(self) -> np.ndarray:
@@ -187,23 +187,22 @@ class Fitted:
         """Whether each row has weight."""
         return _frozen((self.weights > 0) & (self.frequencies > 0))
 
-    @property
+    @functools.cached_property
     def ml_dispersion(self) -> Any:
         """The dispersion of greatest likelihood, which likelihoods and distributions use."""
-        return self._if_proper("dispersion")
+        if self._whole:
+            return self._whole.ml_dispersion
+        if not ((law := law_of(self.family)) and law.discrete):
+            return self._if_proper("dispersion")
+        # This spares the likelihood's factorials.
+        proper = self.reduce(lambda part: is_proper(law, part._vectors), np.logical_and)
+        return plain(np.where(proper, 1.0, np.nan)) if proper.any() else None
 
     @property
     def has_distribution(self) -> Any:
         """Whether there are tail probabilities, and so quantile residuals."""
-        law = law_of(self.family)
-        return plain(
-            np.greater(
-                self.ml_dispersion
-                if law and law.has_tails and self._likelihood
-                else np.zeros(self.shape),
-                0,
-            )
-        )
+        known = (law := law_of(self.family)) and law.has_tails and self.ml_dispersion is not None
+        return plain(np.greater(self.ml_dispersion if known else np.zeros(self.shape), 0))
 
     def distribution(self, rows: Any = ..., inflation: Any = 1) -> Distribution:
         """Return the fitted distribution of some rows, which must have weight."""
@@ -279,7 +278,8 @@ class Fitted:
             part._source, part._whole = piece, self
             return function(part)
 
-        self.verify()
+        if self._guarded and next(self._rows.pieces()) is not self._rows:
+            self.verify()  # A piece cannot.
         return self._rows.reduce(apply, merge)
 
     @functools.cached_property
@@ -290,8 +290,6 @@ class Fitted:
 
     @functools.cached_property
     def _likelihood(self) -> Likelihood | None:
-        if self._whole:
-            return self._whole._likelihood
         if law_of(self.family) is None:
             return None
         self.verify()
@@ -326,7 +324,7 @@ class Fitted:
 
     @functools.cached_property
     def _leverage(self) -> np.ndarray:
-        eta, h = self._map(_eta_and_leverage, (self._rows.empty(), self._rows.empty()))
+        eta, h = self.map(_eta_and_leverage, (self._rows.empty(), self._rows.empty()))
         vars(self).setdefault("linear_predictor", _frozen(eta))
         return h
 
@@ -349,9 +347,10 @@ class Fitted:
 
     def combine(self, coef: np.ndarray) -> np.ndarray:
         """Return X @ coef."""
-        return self._map(_product, self._rows.empty(), self._rows.padded(np.asarray(coef)))
+        return self.map(_product, self._rows.empty(), self._rows.padded(np.asarray(coef)))
 
-    def _map(self, kernel: Callable[..., Any], out: Any, *arguments: Any) -> Any:
+    def map(self, kernel: Callable[..., Any], out: Any, *arguments: Any) -> Any:
+        """Fill `out` with a kernel's values for each row. See `total`."""
         self._verify(self._rows.fill(out, _checked(kernel), self.point, *arguments))
         return out
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxglm import families
 from jaxglm.core.observations import Observations
+from jaxglm.data.arrays import used_rows
 from jaxglm.data.source import Source, across, plain
 from jaxglm.distributions import laws, tweedie
 from jaxglm.errors import InputError
@@ -48,6 +49,12 @@ def require_law(family: Family) -> laws.Law:
             "likelihood or samples. Use a family that has one."
         )
     return law
+
+
+def is_proper(law: laws.Law, data: Observations) -> Any:
+    """Return whether every response that has weight is possible."""
+    w = np.ones(()) if data.weights is None else data.weights
+    return (law.supports(data.y, w) | ~used_rows(data._replace(limit=None))).all(axis=-1)
 
 
 class Likelihood(NamedTuple):
@@ -93,7 +100,7 @@ class _Peaks(NamedTuple):
         else:
             rest, points = law.split_peak(y, w)
             points, masses = _condense(law, points, copies * ~np.isnan(points))
-        proper = law.supports(y, w).all(axis=-1)
+        proper = is_proper(law, data)
         return cls(law, copies.sum(axis=-1), proper, (copies * rest).sum(axis=-1), points, masses)
 
     def merge(self, other: "_Peaks") -> "_Peaks":

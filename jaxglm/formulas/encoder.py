@@ -248,7 +248,8 @@ class Encoder(NamedTuple):
             for place, column in numeric.items():
                 X[:, place] = column
             for slot in slots:
-                X[np.arange(count), slot.codes] = 1 if slot.values is None else slot.values
+                places = slot.codes * np.intp(count) + np.arange(count)
+                X.T.reshape(-1)[places] = 1 if slot.values is None else slot.values
             return X[:, :width]
         dense = np.empty((count, len(numeric)))
         sources = [np.broadcast_to(column, count) for column in numeric.values()]

@@ -8,20 +8,27 @@ import pandas as pd
 
 from jaxglm.formulas.encoder import Encoder, Value
 from jaxglm.formulas.operand import Coding, Levels
-from jaxglm.formulas.table import Table
-
-_NULLABLE = {"integer": "Int64", "boolean": "boolean"}
+from jaxglm.formulas.table import Column, Table
 
 
 def group_codes(table: Table, names: list[Any]) -> tuple[np.ndarray, pd.Index]:
     """Return each row's group, or -1 if a key is missing, and the groups' labels in order."""
-    columns = {name: table.column(name) for name in names}
-    keys = {
-        name: pd.array(c.values, _NULLABLE[c.kind]) if c.kind in _NULLABLE else c.values
-        for name, c in columns.items()
-    }
-    groups = pd.DataFrame(keys).groupby(names, observed=True)
-    return groups.ngroup().fillna(-1).to_numpy(int), groups.size().index
+    codes, levels = zip(*(_factorize(table.column(name)) for name in names), strict=True)
+    labels = pd.MultiIndex(levels, codes, names=names, verify_integrity=False)
+    if len(names) == 1:
+        return codes[0], labels.levels[0]
+    known = np.min(codes, axis=0) >= 0
+    places = np.asarray(np.ravel_multi_index(codes, labels.levshape, mode="clip"))[known]
+    _, firsts, inverse = np.unique(places, return_index=True, return_inverse=True)
+    joint = np.full(table.count, -1)
+    joint[known] = inverse
+    return joint, labels[known][firsts]
+
+
+def _factorize(column: Column) -> tuple[np.ndarray, pd.Index]:
+    codes, levels = pd.factorize(column.values, sort=True)
+    kind = {"integer": int, "boolean": bool}.get(column.kind)
+    return codes, pd.Index(np.asarray(levels, kind))
 
 
 def rebased(
@@ -38,7 +45,7 @@ def rebased(
         for c in block.codings
         if _has_reference(c, values)
     }
-    firsts = [least(table[values[operand].codes]) for operand, table in tables.items()]  # type: ignore[union-attr]
+    firsts = [least(table.take(values[operand].codes)) for operand, table in tables.items()]  # type: ignore[union-attr]
     patterns, inverse = np.unique(
         np.column_stack([np.zeros(size, int), *firsts]), axis=0, return_inverse=True
     )

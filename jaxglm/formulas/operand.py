@@ -51,7 +51,7 @@ class Numbers(NamedTuple):
         )
 
     def take(self, rows: Any) -> "Numbers":
-        return self._replace(columns=[column[rows] for column in self.columns])
+        return self._replace(columns=[_take(column, rows) for column in self.columns])
 
     @property
     def spans_intercept(self) -> bool:
@@ -106,7 +106,7 @@ class Levels(NamedTuple):
         return cls(codes, levels, contrasts).recoded(text, present)
 
     def take(self, rows: Any) -> "Levels":
-        return self._replace(codes=self.codes[rows])
+        return self._replace(codes=_take(self.codes, rows))
 
     def recoded(self, text: str, levels: list[Any]) -> "Levels":
         if levels == self.levels:
@@ -140,6 +140,10 @@ class Levels(NamedTuple):
             )
         matrix = contrasts.get_coding_matrix(self.levels, reduced) if fields else np.empty((1, 0))
         return Coding(operand, labels, np.array(matrix, dtype=float))
+
+
+def _take(values: np.ndarray, rows: Any) -> np.ndarray:
+    return values[rows] if isinstance(rows, slice) else values.take(rows)  # Faster than an index.
 
 
 def is_factor(value: Any) -> bool:

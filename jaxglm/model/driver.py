@@ -54,7 +54,7 @@ def maximize(rows: Rows, family: Family, options: Options, progress: bool | None
     if options.wary and (limit := _without_empty_levels(rows, family, options, progress)):
         return limit
     solution, separation = _solve(rows, family, options, progress), None
-    if solution.status > Status.FADED and not np.isnan(options.start).any():
+    if Status.FADED < solution.status < Status.JOINED and not np.isnan(options.start).any():
         options = options._replace(start=math.nan)  # A bad start must not cost the answer.
         solution = _solve(rows, family, options, progress)
     if options.wary and solution.feasible and not solution.succeeded:

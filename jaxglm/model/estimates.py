@@ -197,7 +197,7 @@ class Estimates(Fitted):
 
         This is the one-step change, from Pearson residuals. R uses deviance residuals in it.
         """
-        changes = self.parameters.recode(self._map(_dfbeta, self._rows.empty(len(self.names))).T).T
+        changes = self.parameters.recode(self.map(_dfbeta, self._rows.empty(len(self.names))).T).T
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.divide(changes, self.se[..., None, :], out=changes)
 

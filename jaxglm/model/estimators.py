@@ -71,7 +71,10 @@ def _peaks(
     first = maximize(rows, family, options._replace(alpha=alphas[0]), progress)
     for alpha in alphas[1:]:
         with contextlib.suppress(ConvergenceError):
-            other = first.again(family, options._replace(alpha=alpha), progress)
+            peak = 1 / first.family.parameters["theta"]
+            other = first.again(
+                family, options._replace(alpha=alpha, peak=np.inf if alpha else peak), progress
+            )
             if not math.isclose(
                 *(o.family.parameters["theta"] for o in (first, other)), rel_tol=1e-3
             ):

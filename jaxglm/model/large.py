@@ -31,7 +31,10 @@ def solve_large(rows: Rows, family: Family, options: Options, progress: bool | N
     with progress_bar(progress, "passes") as bar:
         search = _Search(rows, family, bar.update)
         state = _start_from_sample(rows, search, options)
-        if state is not None and (solution := search.finish(state)).status <= Status.FADED:
+        if (
+            state is not None
+            and not Status.FADED < (solution := search.finish(state)).status < Status.JOINED
+        ):
             return solution
         return search.finish(search.begin(options))
 

@@ -129,19 +129,19 @@ class _Job(NamedTuple):
 
     def together(self) -> tuple[Solution, np.ndarray]:
         """Return the solutions, and which of them need nothing more."""
-        solution = self.solve(alpha=1.0, wary=True)
+        solution = self.solve(1.0, np.full(len(self.models), np.inf))
         good = solution.succeeded & (solution.n_obs > 0)
         if (small := good & (solution.basis.lengths < 1e-200).any(axis=1)).any():
             stack = self.stack.select(small)
             good[small] = ~arrays.too_small(stack.take(stack.arrays.X)).any(axis=1)
-        if self.family.unknown and good.any():
-            self.select(good).try_other_peak(solution, np.flatnonzero(good))
+        if solution.theta and (spread := good & (solution.theta.alpha > 0)).any():
+            self.select(spread).try_other_peak(solution, np.flatnonzero(spread))
         return solution, good
 
     def try_other_peak(self, solution: Solution, places: np.ndarray) -> None:
         """Climb to theta from the other side too, as a single fit does, and keep the higher."""
         first = take(solution, places)
-        other: Any = self._replace(start=first.coef).solve(alpha=0.0, wary=False)
+        other: Any = self._replace(start=first.coef).solve(0.0, first.theta.alpha)
         other = other._replace(n_iter=other.n_iter + first.n_iter)
         same = np.isclose(first.theta.alpha, other.theta.alpha, rtol=1e-3, atol=0)
         if (apart := other.succeeded & ~same).any():
@@ -149,17 +149,18 @@ class _Job(NamedTuple):
             before, after = (loglik(Optimum(job.stack, completed(job.family, s), s)) for s in both)
             _put(solution, places[apart][after >= before], take(both[1], after >= before))
 
-    def solve(self, alpha: float, wary: bool) -> Solution:
-        def attempt(job: _Job, stragglers: float) -> Solution:
-            start = alpha if job.family.unknown else None
-            options = Options(
-                job.start, job.settings.max_iter, wary, None, start, job.excluded[None]
-            )
+    def solve(self, alpha: float, peaks: np.ndarray) -> Solution:
+        """Start theta from 1 / alpha. Only the first climb, from above, looks for separation."""
+
+        def attempt(some: Any, stragglers: float) -> Solution:
+            job, start = self.select(some), alpha if self.family.unknown else None
+            options = Options(job.start, job.settings.max_iter, alpha > 0, alpha=start)
+            options = options._replace(excluded=job.excluded[None], peak=peaks[some])
             return job.stack.apply(solver.solve_slab, job.family, options, stragglers)
 
-        solution = attempt(self, _STRAGGLERS * (len(self.models) > 4 * self.stack.chunk))
+        solution = attempt(slice(None), _STRAGGLERS * (len(self.models) > 8 * self.stack.chunk))
         if (slow := solution.status == Status.RUNNING).any():
-            _put(solution, slow, attempt(self.select(slow), 0.0))
+            _put(solution, slow, attempt(slow, 0.0))
         return solution
 
 

@@ -168,7 +168,7 @@ def linear(
     parameters = fit.parameters
     if not len(X):
         return np.empty((*fit.shape, 0)), np.empty((*fit.shape, 0))
-    rows = Stack(_Design(Designs(X, None)), *fit.shape) if fit.shape else Rows(_Design(X))
+    rows = Stack(_Design(Designs(X)), *fit.shape) if fit.shape else Rows(_Design(X))
     span = jax.tree.map(rows.padded, parameters.estimable()) if parameters.aliased.any() else None
     eta, norms = rows.empty(), rows.empty()
     arguments = rows.padded(parameters.solved), span, basis and basis.resized(rows.layout.width)

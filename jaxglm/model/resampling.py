@@ -162,7 +162,7 @@ def _refits(
     data = fit.observations._replace(limit=None)
     X = data.X if np.array_equal(rows, np.arange(len(data.X))) else data.X[rows]
     data = jax.tree.map(lambda values: values[None, rows], data._replace(X=None))
-    data = data._replace(X=Designs(X, None))
+    data = data._replace(X=Designs(X))
     step = max(_VALUES // len(rows), 1)
     with progress_bar(settings.progress, "refits", n) as bar:
         for first in range(0, n, step):

@@ -219,5 +219,7 @@ def load(
     no_rows: Any = None
     optimum = Optimum(no_rows, stored["family"], stored["solution"], stored["separation"])
     fit = Fit(optimum, stored["schema"], stored["settings"], stored["estimated"])
-    vars(fit).update(null_deviance=stored["null_deviance"], _likelihood=stored["likelihood"])
+    likelihood = stored["likelihood"]
+    vars(fit).update(null_deviance=stored["null_deviance"], _likelihood=likelihood)
+    vars(fit).update(ml_dispersion=likelihood and likelihood.dispersion)
     return fit

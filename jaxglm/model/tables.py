@@ -37,7 +37,7 @@ def by_response(
     with selection.restating():
         encoder, values = parsed.learn(selection)
         vectors = {role: selection.numbers(role) for role in ROLES}
-        X = Designs(encoder.build(values, selection.size), None)
+        X = Designs(encoder.build(values, selection.size))
         data = batched.stacked(X, family, y=np.where(present, Y, 0), **vectors)[0]
     if not present.all():
         data = data._replace(weights=present * (1.0 if data.weights is None else data.weights))
@@ -46,7 +46,7 @@ def by_response(
         return np.broadcast_to(ranks, Y.shape).min(axis=1, where=present, initial=ranks.max())
 
     for models, own in groups.rebased(encoder, values, least, len(Y)):
-        stack = Stack(data._replace(X=Designs(own.build(values, selection.size), None)), len(Y))
+        stack = Stack(data._replace(X=Designs(own.build(values, selection.size))), len(Y))
         places = np.broadcast_to(selection.positions, (len(models), selection.size))
         rows = selection._replace(rows=places, columns={})
         schema = Schema.of_formula(formula, own, given, None, 0)
@@ -77,15 +77,14 @@ def by_group(
     vectors["offset"] = arrays.total_offset(
         vectors["offset"], vectors.pop("exposure"), family, False
     )
-    order = np.argsort(codes[selection.rows], kind="stable")
-    sizes, totals = (
-        np.bincount(c, minlength=len(labels)) for c in (codes[selection.rows], codes[codes >= 0])
-    )
+    kept = codes[selection.rows]
+    order = np.argsort(kept.astype(np.min_scalar_type(len(labels))), kind="stable")  # By radix.
+    sizes, totals = (np.bincount(c + 1, minlength=len(labels) + 1)[1:] for c in (kept, codes))
     starts, cohorts = np.minimum(np.cumsum(sizes) - sizes, len(order) - 1), []
 
     def least(ranks: np.ndarray) -> np.ndarray:
         firsts = np.full(len(sizes), -1)
-        firsts[sizes > 0] = np.minimum.reduceat(ranks[order], starts[sizes > 0])
+        firsts[sizes > 0] = np.minimum.reduceat(ranks.take(order), starts[sizes > 0])
         return firsts
 
     for alike, own in groups.rebased(encoder, values, least, len(sizes)):
@@ -95,13 +94,13 @@ def by_group(
             present = steps < sizes[models, None]
             places = order[starts[models, None] + steps * present]
             X = own.build([value.take(places.ravel()) for value in values], places.size)
-            data = {name: v if v is None else v[places] for name, v in vectors.items()}
+            data = {name: v if v is None else v.take(places) for name, v in vectors.items()}
             data["weights"] = np.where(
                 present, 1.0 if data["weights"] is None else data["weights"], 0
             )
-            designs = Designs(X, np.arange(places.size).reshape(places.shape))
-            stack = Stack(Observations(designs, **data), len(models), roomy=True)
-            rows = selection._replace(rows=selection.positions[places], columns={})
+            stack = Stack(Observations(Designs(X, len(models)), **data), len(models), roomy=True)
+            rows = places if isinstance(selection.rows, slice) else selection.rows.take(places)
+            rows = selection._replace(rows=rows, columns={})
             responses = [formula.partition("~")[0].strip()] * len(models)
             cohorts.append(Cohort(models, stack, schema, present, rows, responses, totals[models]))
     return cohorts, labels

@@ -69,7 +69,9 @@ def test_boundaries_and_failures_equal_a_loop(seed):
     for max_iter in (100, 3):
         fits = quietly(jg.fit_many, X, Y, family, max_iter=max_iter)
         assert ("boundary" if max_iter > 3 else "not_converged") in fits.status
-        assert_batch_is_loop(fits, lambda i, k=max_iter: jg.fit(X, Y[i], family, max_iter=k), ESTIMATES)
+        assert_batch_is_loop(
+            fits, lambda i, k=max_iter: jg.fit(X, Y[i], family, max_iter=k), ESTIMATES
+        )
 
 
 def test_a_grid_of_parameters_equals_a_loop():

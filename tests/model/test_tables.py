@@ -53,7 +53,9 @@ def test_each_group_equals_a_fit_to_its_rows(shops):
 
 def test_groups_may_have_several_keys_in_any_kind_of_table(shops):
     shops = shops[shops.shop.isin([15, 17])]
-    fits = jg.glm_many("y ~ .", pl.from_pandas(shops.drop(columns="days")), "poisson", by=["shop", "kind"])
+    fits = jg.glm_many(
+        "y ~ .", pl.from_pandas(shops.drop(columns="days")), "poisson", by=["shop", "kind"]
+    )
     alone = jg.glm("y ~ x", shops.query("shop == 17 and kind == 'b'"), "poisson")
     assert_allclose(fits[17, "b"].coef, alone.coef, 1e-7)
     assert fits.table().index.names == ["shop", "kind", "name"]
