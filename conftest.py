@@ -6,6 +6,7 @@ import pytest
 from hypothesis import Phase, settings
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_num_cpu_devices", 4)
 plt.switch_backend("agg")
 settings.register_profile(
     "seeded",

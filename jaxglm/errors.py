@@ -11,6 +11,14 @@ class BadValue(InputError):
     def __str__(self) -> str:
         return "{}, but {} is {} in row {}{}".format(*self.args)
 
+    def restated(
+        self, name: str | None = None, row: int | None = None, place: str = ""
+    ) -> "BadValue":
+        rule, own_name, value, own_row, rest = self.args
+        return BadValue(
+            rule, name or own_name, value, own_row if row is None else row, place + rest
+        )
+
 
 class ConvergenceError(RuntimeError):
     """The input is valid, but the fitter found no optimum."""

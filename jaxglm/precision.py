@@ -1,8 +1,13 @@
 """Constants that depend on whether JAX is computing in double or single precision."""
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import jax
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class ByPrecision(NamedTuple):
@@ -17,3 +22,14 @@ class ByPrecision(NamedTuple):
 
 def is_double() -> bool:
     return bool(jax.config.read("jax_enable_x64"))
+
+
+def exact_products(function: Callable[P, T]) -> Callable[P, T]:
+    """Trace a function so that a GPU does not round the factors of float32 products to TF32."""
+
+    @functools.wraps(function)
+    def traced(*arguments: P.args, **options: P.kwargs) -> T:
+        with jax.default_matmul_precision("highest"):
+            return function(*arguments, **options)
+
+    return traced

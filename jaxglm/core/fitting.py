@@ -17,6 +17,7 @@ from jaxglm.core.state import Options, Status
 from jaxglm.core.sweep import Slab
 from jaxglm.families import Family
 from jaxglm.families.catalog import as_known_family
+from jaxglm.precision import exact_products
 
 
 class Result(NamedTuple):
@@ -82,6 +83,7 @@ def leverage(
 
 
 @jax.jit
+@exact_products
 def _fit(family: Family, data: Observations, max_iter: Array) -> Result:
     width = data.X.shape[1]
     options = Options(jnp.full(width, jnp.nan), max_iter, False, excluded=jnp.zeros(width, bool))
@@ -98,6 +100,7 @@ def _fit(family: Family, data: Observations, max_iter: Array) -> Result:
         whitened = basis.whiten(_score(family, y, eta_at(step), weights) @ X)
         return jnp.where(basis.aliased, step, whitened)
 
+    @exact_products
     def solve_linear(operator: Any, target: Array) -> Array:
         inverse = jnp.linalg.inv(jax.jacfwd(operator)(target))
         return jnp.where(status == Status.CONVERGED, inverse, jnp.nan) @ target
@@ -124,6 +127,7 @@ def _fit(family: Family, data: Observations, max_iter: Array) -> Result:
 
 
 @jax.jit
+@exact_products
 def _leverage(family: Family, X: Array, mu: Array, weights: Array) -> Array:
     information = _information(family, family.link(mu), weights)
     design, fixed = Dense(lax.stop_gradient(X)), lax.stop_gradient(information)

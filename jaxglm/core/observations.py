@@ -34,6 +34,10 @@ class Observations(NamedTuple):
     def total_weights(self, positions: Array) -> Array:
         return self.unless_separated(self.prior_weights(positions) * self.copies(positions))
 
+    def used_weights(self, positions: Array) -> Array:
+        """Return 1 for each row that has weight and is not separated."""
+        return (self.total_weights(positions) > 0).astype(float)
+
     def unless_separated(self, values: Array) -> Array:
         return values if self.limit is None else jnp.where(self.limit == 0, values, 0)
 
@@ -61,6 +65,18 @@ def fingerprint(block: Observations, positions: Array) -> Array:
         for values in stored
     )
     return jnp.array([matrix, *vectors], dtype=jnp.uint64)
+
+
+def digest(block: Observations, positions: Array) -> Array:
+    """Hash all the values at once. This is slower than `fingerprint`, but ignores the layout."""
+    arrays = [*block.X.stored(), *(values for values in block[1:] if values is not None)]
+    total, start = jnp.zeros((), jnp.uint64), 0
+    for array in arrays:
+        values = array.reshape(len(positions), -1).astype(float)
+        places = (positions[:, None] << 20) + start + jnp.arange(values.shape[1])[None]
+        total += jnp.where(positions[:, None] >= 0, _mix(values, places), 0).sum()
+        start += values.shape[1]
+    return total
 
 
 def _mix(values: Array, places: Array) -> Array:

@@ -15,6 +15,7 @@ from jaxglm.core.kinds import KINDS
 from jaxglm.families import Family
 from jaxglm.families.catalog import as_known_family
 from jaxglm.families.options import choose
+from jaxglm.precision import exact_products
 
 
 def residuals(
@@ -59,7 +60,7 @@ def elementwise(function: Callable[..., Array]) -> Callable[..., Array]:
     They are found in forward mode, which can follow the quadrature's loop, and which takes nothing
     from a branch that `jnp.where` did not choose. Reverse mode then only multiplies by them.
     """
-    wrapped = jax.custom_jvp(function)
+    wrapped = jax.custom_jvp(exact_products(function))
 
     def rule(arguments: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
         leaves, tree = jax.tree.flatten(arguments)

@@ -75,6 +75,19 @@ class Common(Window):
 
 
 @final
+class Resident(Window):
+    """An array of any length and type that stays on a device. Rows past its end repeat the last."""
+
+    values: Array
+
+    def take(self, row: Array, size: int) -> Array | Design:
+        rows = jnp.take(
+            self.values, row + jnp.arange(size), axis=0, mode="clip", indices_are_sorted=True
+        )
+        return Dense(rows.astype(float)) if rows.ndim == 2 else rows
+
+
+@final
 class CodedWindow(Window):
     """The parts of a `Coded` design."""
 

@@ -11,36 +11,53 @@ from jaxglm.errors import BadValue, InputError
 from jaxglm.families import Family
 
 MAX_COLUMNS = 10_000
+ROLES = ("weights", "frequencies", "offset", "exposure")
 _CHUNK_VALUES = 2**20
 
 
 def observations(
-    X: Any, y: Any, family: Family, weights: Any, frequencies: Any, offset: Any, exposure: Any
+    X: Any,
+    y: Any,
+    family: Family,
+    weights: Any = None,
+    frequencies: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    *,
+    partial: bool = False,
 ) -> Observations:
-    """Check everything but X's values, which the first sweep checks at no cost."""
+    """Check everything but X's values, which the first sweep checks at no cost.
+
+    A `partial` set of the rows may be empty, or have no weight.
+    """
     X = X if isinstance(X, CodedMatrix) else as_matrix(X)
-    check_shape(X.shape)
+    check_shape((max(len(X), partial), X.shape[1]))
     if y is None:
         raise InputError("y is None. Pass a response for each row of X.")
+    named = zip(("y", *ROLES), (y, weights, frequencies, offset, exposure), strict=True)
+    y, weights, frequencies, offset, exposure = (as_column(v, name, len(X)) for name, v in named)
 
-    named = {
-        "y": y,
-        "weights": weights,
-        "frequencies": frequencies,
-        "offset": offset,
-        "exposure": exposure,
-    }
-    y, weights, frequencies, offset, exposure = (
-        as_column(v, name, len(X)) for name, v in named.items()
-    )
-    used: Any = True
-    check_row_weights(weights, frequencies)
-    for values in (weights, frequencies):
-        used &= values is None or values > 0
-    if not np.any(used):
-        raise InputError("Every row has zero weight or frequency. Give some rows a positive one.")
-    check_responses(y, family, used)
+    def check(rows: slice) -> bool:
+        part = Observations(None, *(v if v is None else v[rows] for v in (y, weights, frequencies)))
+        check_row_weights(part.weights, part.frequencies)
+        check_responses(part.y, family, used := used_rows(part))
+        return bool(used.any())
+
+    try:
+        weighty = [check(slice(i, i + _CHUNK_VALUES)) for i in range(0, len(y), _CHUNK_VALUES)]
+    except BadValue:
+        weighty = [
+            check(slice(None))
+        ]  # This raises again, with the row and the count in the whole.
+    if not (any(weighty) or partial):
+        raise no_weight()
     return Observations(X, y, weights, frequencies, total_offset(offset, exposure, family))
+
+
+def no_weight() -> InputError:
+    return InputError(
+        "Every row has zero weight or frequency, or there are none. Give some a positive one."
+    )
 
 
 def check_shape(shape: tuple[int, ...]) -> None:
@@ -140,17 +157,20 @@ def check_finite(values: np.ndarray, name: str) -> None:
         refuse(~np.isfinite(values), values, name, "Values must be finite")
 
 
-def too_small(X: np.ndarray) -> np.ndarray:
+def column_sizes(X: np.ndarray) -> np.ndarray:
+    return np.maximum(X.max(axis=-2), -X.min(axis=-2).astype(float))
+
+
+def too_small(sizes: np.ndarray) -> np.ndarray:
     """Return which columns have squares that underflow, and so would pass for zeros."""
-    sizes = np.maximum(X.max(axis=-2), -X.min(axis=-2).astype(float))
     return (sizes > 0) & (sizes < 1e-100)
 
 
-def check_scales(X: np.ndarray) -> None:
-    for column in np.flatnonzero(too_small(X)).tolist():
+def check_scales(sizes: np.ndarray) -> None:
+    for column in np.flatnonzero(too_small(sizes)).tolist():
         raise InputError(
-            f"Column {column} of X is no larger than {np.abs(X[:, column]).max():.1e}, which is "
-            "too small to square. Rescale it to above 1e-100."
+            f"Column {column} of X is no larger than {sizes[column]:.1e}, which is too small to "
+            "square. Rescale it to above 1e-100."
         )
 
 
@@ -180,9 +200,11 @@ def total_offset(offset: Any, exposure: Any, family: Family, strict: bool = True
             f"exposure multiplies a rate, which needs the log or cloglog link, not the "
             f"{family.link.name} link. Pass offset= on the scale of the link instead."
         )
-    refuse((exposure <= 0) & strict, exposure, "exposure", "Exposures must be positive")
+    if strict:
+        refuse(exposure <= 0, exposure, "exposure", "Exposures must be positive")
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.log(exposure, dtype=float) + (0 if offset is None else offset)
+        logs = exposure.__array_namespace__().log(exposure.astype(float, copy=False))
+    return logs if offset is None else logs + offset
 
 
 def refuse(

@@ -2,10 +2,14 @@
 
 from typing import Any
 
+import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxglm.core.observations import Observations
 from jaxglm.data import arrays
+from jaxglm.data.layout import is_accelerator
+from jaxglm.data.source import AXIS
 from jaxglm.data.stack import Designs, Stack
 from jaxglm.errors import InputError
 from jaxglm.families import Family
@@ -18,13 +22,13 @@ def stacked(X: Any, family: Family, **vectors: Any) -> tuple[Observations, int]:
     if vectors["y"] is None:
         raise InputError("Y is None. Pass a row of responses for each model.")
     if not isinstance(X, Designs):
-        X = arrays.as_numbers(X, "X")
+        X = _as_numbers(X, "X", 3)
         X = X if X.ndim == 3 else arrays.as_matrix(X)
     arrays.check_shape(X.shape)
     count, shared = X.shape[-2], dict.fromkeys(vectors)
     for name, values in vectors.items():
         if values is not None:
-            vectors[name] = values = arrays.as_numbers(values, name)
+            vectors[name] = values = _as_numbers(values, name, 2)
             if values.ndim < 2:
                 vectors[name] = shared[name] = arrays.as_column(values, name, count)
             elif values.ndim > 2 or values.shape[1] not in (count, count if name == "y" else 1):
@@ -35,11 +39,17 @@ def stacked(X: Any, family: Family, **vectors: Any) -> tuple[Observations, int]:
                 )
     _check_shared(X, family, vectors, shared)
     exposure = vectors.pop("exposure")
-    vectors["offset"] = arrays.total_offset(
-        vectors["offset"], exposure, family, shared["exposure"] is not None
-    )
-    given = {name: _owned(np.atleast_2d(v)) for name, v in vectors.items() if v is not None}
-    given = {name: np.broadcast_to(values, (len(values), count)) for name, values in given.items()}
+    with jax.enable_x64(True):
+        vectors["offset"] = arrays.total_offset(
+            vectors["offset"], exposure, family, shared["exposure"] is not None
+        )
+    given = {
+        name: _owned(v if v.ndim == 2 else v[None]) for name, v in vectors.items() if v is not None
+    }
+    given = {
+        name: values if values.shape[1] == count else np.broadcast_to(values, (len(values), count))
+        for name, values in given.items()
+    }
     X = X if isinstance(X, Designs) else _owned(X if X.ndim == 3 else X[None])
     sizes = {name: values.shape[0] for name, values in {"X": X, **given}.items()}
     return Observations(X, **given), _common(sizes | {"the family": (*family.shape, 1)[0]})
@@ -48,7 +58,7 @@ def stacked(X: Any, family: Family, **vectors: Any) -> tuple[Observations, int]:
 def intercepts(stack: Stack) -> np.ndarray:
     """Return each model's first column that is constant and not zero on its rows, or -1."""
     data, found = stack.arrays, []
-    if data.X.shape[0] == 1 and (common := _constant(data.X, np.True_)) >= 0:
+    if data.X.shape[0] == 1 and (common := _constant(np.asarray(data.X), np.True_)) >= 0:
         return np.broadcast_to(common, stack.shape)
     for part in map(stack.select, stack.parts()):
         weights = (np.ones(1) if v is None else part.take(v) for v in data[2:4])
@@ -67,16 +77,12 @@ def _constant(X: np.ndarray, used: Any) -> np.ndarray:
 def _check_shared(X: Any, family: Family, vectors: dict[str, Any], shared: dict[str, Any]) -> None:
     if len(X.shape) == 2:
         arrays.check_finite(X, "X")
-        arrays.check_scales(X)
+        arrays.check_scales(arrays.column_sizes(X))
     arrays.check_row_weights(shared["weights"], shared["frequencies"])
     used = np.ones(X.shape[-2], bool)
     for name in ("weights", "frequencies"):
         if vectors[name] is not None:
-            used &= (
-                np.atleast_2d(vectors[name] > 0).all(axis=0)
-                if shared[name] is None
-                else shared[name] > 0
-            )
+            used &= np.atleast_2d(vectors[name] > 0).all(axis=0)
     if shared["y"] is not None:
         # Of a grid of Tweedie powers, the least allows the most.
         arrays.check_responses(shared["y"], _most_lenient(family), used)
@@ -100,5 +106,21 @@ def _common(sizes: dict[str, int]) -> int:
     return max(sizes.values())
 
 
-def _owned(values: np.ndarray) -> np.ndarray:
-    return values.copy() if values.size <= _WORTH_COPYING else values
+def _as_numbers(values: Any, name: str, ndim: int) -> Any:
+    """Leave on its devices an array that has an entry for each model. Others are small."""
+    if isinstance(values, jax.Array) and values.ndim == ndim and values.dtype.kind != "c":
+        devices = sorted(values.devices(), key=lambda device: device.id)
+        if len(devices) > 1 or is_accelerator(devices[0]):
+            mesh = Mesh(np.array(devices), (AXIS,))
+            spec = PartitionSpec() if len(values) % len(devices) else PartitionSpec(AXIS)
+            with jax.enable_x64(True):
+                return jax.device_put(values, NamedSharding(mesh, spec))
+    return arrays.as_numbers(values, name)
+
+
+def _owned(values: Any) -> Any:
+    return (
+        values.copy()
+        if isinstance(values, np.ndarray) and values.size <= _WORTH_COPYING
+        else values
+    )

@@ -1,8 +1,10 @@
 """A whole design with its factors as integer codes, in NumPy arrays."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, final
 
+import jax
 import numpy as np
 import scipy
 
@@ -29,9 +31,13 @@ class CodedMatrix:
         return len(self.numeric)
 
     def __getitem__(self, rows: Any) -> "CodedMatrix":
-        codes = tuple(slot[rows] for slot in self.codes)
-        values = tuple(None if slot is None else slot[rows] for slot in self.values)
-        return replace(self, numeric=self.numeric[rows], codes=codes, values=values)
+        return self.map(lambda values: values[rows])
+
+    def map(self, function: Callable[..., Any], *others: "CodedMatrix") -> "CodedMatrix":
+        """Apply a function to each array of rows, together with its like in the others."""
+        parts = ((matrix.numeric, matrix.codes, matrix.values) for matrix in (self, *others))
+        numeric, codes, values = jax.tree.map(function, *parts)
+        return CodedMatrix(numeric, codes, values, self.columns)
 
     def __matmul__(self, coef: np.ndarray) -> np.ndarray:
         return self.sparse() @ coef
@@ -73,3 +79,13 @@ class CodedMatrix:
                 empty = np.bincount(codes[rows], minlength=self.columns.width + 1) == 0
                 found |= empty.take(codes)
         return found
+
+
+def map_rows(function: Callable[..., Any], *arrays: Any) -> Any:
+    """Map over named tuples of arrays, and into any coded matrix among them."""
+    return jax.tree.map(
+        lambda first, *rest: (
+            first.map(function, *rest) if isinstance(first, CodedMatrix) else function(first, *rest)
+        ),
+        *arrays,
+    )

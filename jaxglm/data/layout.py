@@ -5,6 +5,7 @@ import os
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxglm.core.sweep import CodedWindow, ColumnMajor, RowMajor, Slab, Window
@@ -41,19 +42,23 @@ class Layout(NamedTuple):
     block_size: int
 
     @classmethod
-    def of(cls, matrix: np.ndarray | CodedMatrix) -> "Layout":
+    def of(cls, matrix: Any, *, small: bool = True, accelerated: bool = False) -> "Layout":
+        """`small` allows the small layouts. An accelerator needs long blocks to keep it busy."""
         if isinstance(matrix, CodedMatrix):
             # Each block adds a whole matrix to the information, so it must have many rows.
             width, own = matrix.shape[1], matrix.columns.own
             entries = width * (width if own is None else len(own))
             block_size = min(max(2 ** round(math.log2(entries / 8)), 2048), 2**15)
-            return cls(False, False, width, 2**17, block_size)
+            return cls(False, False, width, 2**17, 2**17 if accelerated else block_size)
         count, width = len(matrix), math.prod(matrix.shape[1:])
         padded = next((size for size in (8, 16) if size >= width), round_up(width, 32))
-        if count <= _SMALL_CAPACITIES[padded <= 32]:
+        if small and count <= _SMALL_CAPACITIES[padded <= 32]:
             capacity = next(size for size in _SMALL_CAPACITIES if size >= count)
-            return cls(True, False, padded, capacity, _SMALL_BLOCK)
+            return cls(True, False, padded, capacity, capacity if accelerated else _SMALL_BLOCK)
         by_columns = width > 1 and abs(matrix.strides[0]) < abs(matrix.strides[1])
+        if accelerated:
+            block_size = min(max(round_up(2**22 // width, 2048), 2048), 2**18)
+            return cls(False, by_columns, width, 2 * block_size, block_size)
         block_size = 512 if width <= 64 else 256
         capacity = (_SHARED_VALUES if _shareable(matrix) else _COPIED_VALUES) // width
         capacity = round_up(min(max(capacity, 2048), 2**17), block_size)
@@ -64,7 +69,7 @@ class Layout(NamedTuple):
 
         An aligned view of those could reach outside the array, so they get small, copied slabs.
         """
-        if self.small:
+        if self.small or not count:
             return [slice(0, count)]
         blocks = max(count - 2 * margin, 0) // self.block_size
         slabs = math.ceil(blocks * self.block_size / self.capacity) or 1
@@ -114,6 +119,11 @@ class Layout(NamedTuple):
         return values
 
 
+def is_accelerator(device: Any) -> bool:
+    """Take a device, a platform's name, or None for JAX's default."""
+    return (getattr(device, "platform", device) or jax.default_backend()) != "cpu"
+
+
 def _shareable(array: np.ndarray) -> bool:
     return array.dtype == np.float64 and array.flags.c_contiguous
 
@@ -132,4 +142,4 @@ def _fill(target: np.ndarray, source: np.ndarray) -> None:
     target[tuple(map(slice, source.shape))] = source
     if source.ndim == 2:
         target[: len(source), source.shape[1] :] = 0
-    target[len(source) :] = target[len(source) - 1]
+    target[len(source) :] = target[len(source) - 1 : len(source)]

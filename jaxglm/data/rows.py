@@ -1,19 +1,23 @@
 """NumPy arrays, swept slab by slab on all cores."""
 
-from collections.abc import Callable, Iterable
+import functools
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, final
 
 import jax
 import numpy as np
 
 from jaxglm.core.sweep import COMPILER_OPTIONS, Slab
-from jaxglm.data.coded import CodedMatrix
-from jaxglm.data.layout import Layout
+from jaxglm.data.arrays import used_rows
+from jaxglm.data.coded import CodedMatrix, map_rows
+from jaxglm.data.layout import Layout, is_accelerator
 from jaxglm.data.programs import recent
-from jaxglm.data.source import Source, fetch
+from jaxglm.data.source import Dataset, Source, common_values, fetch
 
 T = TypeVar("T")
 
+_PIECE = 2**19
 _RUN = 8  # A sample takes rows in runs, which fill a cache line in Fortran order too.
 
 
@@ -42,7 +46,7 @@ class Slabs(Source):
 
 
 @final
-class Rows(Slabs):
+class Rows(Slabs, Dataset):
     """Arrays in memory, or mapped into it.
 
     They are never copied whole: a slab is a view of the caller's memory where JAX can share it, and
@@ -51,65 +55,107 @@ class Rows(Slabs):
 
     exposed = True
 
-    def __init__(self, arrays: Any) -> None:
-        self.arrays, self.layout, X = arrays, Layout.of(arrays[0]), arrays[0]
+    def __init__(
+        self, arrays: Any, *, small: bool = True, numbers: np.ndarray | None = None
+    ) -> None:
+        self.arrays, X, self._small, self._numbers = arrays, arrays[0], small, numbers
+        self.device = jax.default_device.value
+        self.layout = Layout.of(X, small=small, accelerated=is_accelerator(self.device))
         self.count, self.columns = (*X.shape, 1)[:2]
-        self.spans = self.layout.spans(self.count)
-        self.own = X.columns.own if isinstance(X, CodedMatrix) else None
-
-    @property
-    def numeric(self) -> Iterable[int]:
-        X = self.arrays[0]
-        return X.columns.numeric if isinstance(X, CodedMatrix) else range(self.columns)
+        self.size, self.spans = self.count, self.layout.spans(self.count)
+        if isinstance(X, CodedMatrix):
+            self.coding = X.columns
 
     def slab(self, span: slice) -> Slab:
         return self.layout.slab(self.arrays, span)
 
     def like(self, arrays: Any) -> "Rows":
-        return Rows(arrays)
+        with jax.default_device(self.device):
+            return Rows(arrays, small=self._small)
 
     def vectors(self) -> Any:
-        return jax.tree.map(lambda values: np.array(values, float), self.arrays._replace(X=None))
+        return self.arrays._replace(X=None)
 
-    def spread(self, size: int) -> np.ndarray | None:
-        """Choose about `size` rows, or more if X is wide, unless that would save little.
-
-        They are spread evenly but not periodically, so as to miss no pattern.
-        """
-        size = max(size, 50 * min(self.layout.width, 1000))
-        size = max(size - size % self.layout.block_size, self.layout.block_size)
-        runs = size // _RUN
-        if self.layout.small or size > self.count // 4:
-            return None
-        jitter = np.random.default_rng(0).integers(self.count // runs - _RUN + 1, size=runs)
-        starts = np.arange(runs) * self.count // runs + jitter
-        positions = (starts[:, None] + np.arange(_RUN)).ravel()
-        if isinstance(X := self.arrays[0], CodedMatrix):
-            chosen = np.zeros(self.count, dtype=bool)
-            chosen[positions], chosen[X.rare_rows(size / self.count)] = True, True
-            return np.flatnonzero(chosen)
-        return positions
+    def whole(self) -> Any:
+        return self.arrays
 
     def take(self, positions: np.ndarray) -> Any:
-        return jax.tree.map(lambda array: _take(array, positions), self.arrays)
+        return map_rows(lambda array: _take(array, positions), self.arrays)
+
+    def numbers(self) -> np.ndarray:
+        return super().numbers() if self._numbers is None else self._numbers
+
+    def pieces(self) -> Iterator["Rows"]:
+        if self.count <= _PIECE:
+            yield from [self] * bool(self.count)
+            return
+        for start in range(0, self.count, _PIECE):
+            span = slice(start, min(start + _PIECE, self.count))
+            with jax.default_device(self.device):
+                piece = Rows(map_rows(operator.itemgetter(span), self.arrays), small=False)
+            piece.span, piece.first = span, self.first + start
+            yield piece
+
+    def edit(self, function: Callable[[Any], Any]) -> "Rows":
+        edited = self.like(function(self))
+        edited.span, edited.first, edited._numbers = self.span, self.first, self._numbers
+        return edited
+
+    def draw(self, size: int) -> Any:
+        if self.layout.small or (positions := spread(self.count, self.columns, size)) is None:
+            return None
+        if isinstance(X := self.arrays[0], CodedMatrix):
+            chosen = np.zeros(self.count, dtype=bool)
+            chosen[positions], chosen[X.rare_rows(len(positions) / self.count)] = True, True
+            positions = np.flatnonzero(chosen)
+        return self.take(positions)
+
+    def hold(self, arrays: Any) -> "Sample":
+        return Sample(self, arrays)
+
+    def constants(self) -> np.ndarray | None:
+        if self.count > _PIECE * 8:  # Even a byte for each row would add up.
+            return self.reduce(Rows.constants, common_values)
+        X, used = self.arrays.X, used_rows(self.arrays)
+        if not used.any():
+            return None
+        values = np.array(X[np.argmax(used)], float)
+
+        def varies(some: slice, columns: slice | int) -> np.ndarray:
+            return (X[some, columns] != values[columns]).T.any(axis=-1, where=used[some])
+
+        values[varies(slice(None, None, self.count // 64 + 1), slice(None)) | (values == 0)] = (
+            np.nan
+        )
+        for column in np.flatnonzero(~np.isnan(values)).tolist():
+            if self.sum(functools.partial(varies, columns=column), self.spans):
+                values[column] = np.nan
+        return values
 
 
 @final
 class Sample(Slabs):
-    """A copy of some rows. It has the layout of the whole, and so runs the same compiled code."""
+    """Some rows, in slabs that are kept. It has the layout of the whole, and so shares its code."""
 
-    def __init__(self, rows: Rows, positions: np.ndarray, edit: Callable[[Any], Any]) -> None:
-        self.layout, self.spans = rows.layout, rows.layout.spans(len(positions), margin=0)
-        self._slabs: dict[int, Slab] = {}
-
-        def gather(span: slice) -> None:
-            arrays = edit(rows.take(positions[span]))
-            self._slabs[span.start] = self.layout.slab(arrays, slice(0, span.stop - span.start))
-
-        self.sum(gather, self.spans)
+    def __init__(self, like: Source, arrays: Any) -> None:
+        self.layout, self.device = like.layout, like.device
+        self.spans = like.layout.spans(len(arrays[0]), margin=0)
+        self._slabs = {span.start: self.layout.slab(arrays, span) for span in self.spans}
 
     def slab(self, span: slice) -> Slab:
         return self._slabs[span.start]
+
+
+def spread(count: int, columns: int, size: int) -> np.ndarray | None:
+    """Choose about `size` of `count` rows, or more if X is wide, unless that would save little.
+
+    They are spread evenly but not periodically, so as to miss no pattern.
+    """
+    runs = max(size, 50 * min(columns, 1000)) // 512 * 512 // _RUN
+    if runs * _RUN > count // 4:
+        return None
+    jitter = np.random.default_rng(0).integers(count // runs - _RUN + 1, size=runs)
+    return ((np.arange(runs) * count // runs + jitter)[:, None] + np.arange(_RUN)).ravel()
 
 
 def _total(kernel: Callable[..., T], slab: Slab, arguments: tuple[Any, ...]) -> T:
@@ -128,8 +174,6 @@ _sweeps = recent(_sweep, 128, static_argnums=0, compiler_options=COMPILER_OPTION
 
 def _take(array: Any, positions: np.ndarray) -> Any:
     """Index rows. `np.take` is faster, but would first copy an array that is not contiguous."""
-    if isinstance(array, CodedMatrix):
-        return array[positions]
     if array.flags.c_contiguous:
         return array.take(positions, axis=0)
     return array.T.take(positions, axis=-1).T if array.flags.f_contiguous else array[positions]

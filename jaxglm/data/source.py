@@ -9,9 +9,13 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from jaxglm.core.coded import Columns
 from jaxglm.data.layout import WORKERS, Layout
+from jaxglm.errors import InputError
 
 T = TypeVar("T")
+
+AXIS = "jaxglm"  # The name of the one axis of a mesh.
 
 
 class Source:
@@ -24,10 +28,12 @@ class Source:
     shape
         Empty for the rows of one model. For those of many it is their number, and the first axis of
         every argument and result.
-    own
-        The columns that are not absorbed, if any are.
+    coding
+        The `Columns` of a design that has factors as codes.
     exposed
         Whether a caller could overwrite the arrays without the source noticing.
+    span
+        For a piece of another source, which of its rows these are.
     """
 
     arrays: Any
@@ -35,14 +41,20 @@ class Source:
     count: int
     columns: int
     shape: tuple[int, ...] = ()
-    own: np.ndarray | None = None
+    coding: Columns | None = None
     exposed: bool = False
     device: Any = None
+    span: slice = slice(None)
 
     @property
     def numeric(self) -> Iterable[int]:
         """The columns that do not come from a factor."""
-        return range(self.columns)
+        return self.coding.numeric if self.coding else range(self.columns)
+
+    @property
+    def own(self) -> np.ndarray | None:
+        """The columns that are not absorbed, if any are."""
+        return self.coding.own if self.coding else None
 
     def total(self, kernel: Callable[..., T], /, *arguments: Any) -> T:
         """Sum ``kernel(block, positions, *arguments)`` over all rows."""
@@ -57,16 +69,31 @@ class Source:
         raise NotImplementedError
 
     def vectors(self) -> Any:
-        """Return copies of all the arrays but the first, which becomes None."""
+        """Return all the arrays in NumPy but the first, which becomes None."""
         raise NotImplementedError
 
     def pieces(self) -> Iterator["Source"]:
         """Yield the rows in order, a bounded number at a time."""
         yield self
 
-    def reduce(self, function: Callable[[Any], T], merge: Callable[[T, T], T]) -> T:
-        """Merge a function's results for all the `pieces`."""
-        return functools.reduce(merge, map(function, self.pieces()))
+    def reduce(self, function: Callable[[Any], T | None], merge: Callable[[T, T], T]) -> T:
+        """Merge a function's results for all the `pieces`, leaving out any that are None."""
+        return merged(map(function, self.pieces()), merge)
+
+    def numbers(self) -> np.ndarray:
+        """Return each row's position in the input."""
+        return np.broadcast_to(np.arange(self.count), (*self.shape, self.count))
+
+    def whole(self) -> Any:
+        """Return all the arrays in NumPy."""
+        raise InputError(
+            "This needs all the rows in one process's memory, and they are streamed or on several "
+            "hosts. Fit them, or a sample of them, with fit or glm."
+        )
+
+    def everywhere(self, value: T) -> list[T]:
+        """Return the value that each host has."""
+        return [value]
 
     def map(
         self, kernel: Callable[..., tuple[T, jax.Array]], /, *arguments: Any
@@ -88,8 +115,8 @@ class Source:
 
     @contextlib.contextmanager
     def computing(self) -> Iterator[None]:
-        """Set JAX's precision and device. The settings belong to the thread."""
-        with jax.enable_x64(True), jax.default_device(self.device):
+        """Set JAX's precision and device, and put aside any mesh. These belong to the thread."""
+        with jax.enable_x64(True), jax.default_device(self.device), jax.set_mesh(None):
             yield
 
     def sum(self, function: Callable[[Any], T], tasks: Sequence[Any]) -> T:
@@ -104,10 +131,74 @@ class Source:
         return add([lane(tasks[::lanes]), *others])
 
 
+class Dataset(Source):
+    """The rows of one model.
+
+    Attributes
+    ----------
+    first
+        The position in the input of the first row.
+    size
+        The number of rows on all hosts.
+    streamed
+        Whether a pass costs much the same, whatever is computed in it.
+    unlimited
+        The dataset from which this one was made by adding a `limit`, or None.
+    """
+
+    first: int = 0
+    size: int
+    streamed: bool = False
+    unlimited: "Dataset | None" = None
+
+    def edit(self, function: Callable[[Any], Any]) -> "Dataset":
+        """Return a dataset of the arrays that a function makes from each piece.
+
+        It may reuse the piece's `arrays`, but reads only through `vectors`, `take` and kernels.
+        """
+        raise NotImplementedError
+
+    def draw(self, size: int) -> Any:
+        """Return the arrays of about so many scattered rows, or None if that saves little."""
+        raise NotImplementedError
+
+    def hold(self, arrays: Any) -> Source:
+        """Make the result of `draw` ready for many sweeps, with the same padding of columns."""
+        raise NotImplementedError
+
+    def constants(self) -> np.ndarray | None:
+        """Return each column's value where it is not zero and is the same in all rows with weight.
+
+        Other columns get NaN. The result is None if no row has weight.
+        """
+        raise NotImplementedError
+
+    def numbers(self) -> np.ndarray:
+        return np.arange(self.first, self.first + self.count)
+
+    def with_limits(self, function: Callable[[Any], np.ndarray]) -> "Dataset":
+        limited = self.edit(lambda piece: piece.arrays._replace(limit=function(piece)))
+        limited.unlimited = self.unlimited or self
+        return limited
+
+
+def common_values(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Merge two results of `Dataset.constants`."""
+    return np.where(a == b, a, np.nan)
+
+
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
     # A slab to each core, in its own cache, is up to twice as fast as XLA splitting each operation.
     return ThreadPoolExecutor(WORKERS, thread_name_prefix="jaxglm")
+
+
+def merged(values: Iterable[T | None], merge: Callable[[T, T], T]) -> T:
+    total: Any = None
+    for value in values:
+        if value is not None:
+            total = value if total is None else merge(total, value)
+    return total
 
 
 def fetch(tree: Any) -> Any:

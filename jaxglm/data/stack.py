@@ -7,12 +7,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, final
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxglm.core.sweep import COMPILER_OPTIONS, ColumnMajor, Common, RowMajor, Slab, Window
-from jaxglm.data.layout import Layout, aligned, round_up
+from jaxglm.data.layout import Layout, aligned, is_accelerator, round_up
 from jaxglm.data.programs import recent
-from jaxglm.data.source import Source, fetch
+from jaxglm.data.site import Site
+from jaxglm.data.source import AXIS, Source, fetch
 
 T = TypeVar("T")
 
@@ -56,17 +59,28 @@ class Stack(Source):
 
     def __init__(self, arrays: Any, size: int, *, roomy: bool = False) -> None:
         """A `roomy` stack takes one of few shapes, to share code with those of other lengths."""
-        self.arrays, self.models, self.shape = arrays, np.arange(size), (size,)
-        designs, self.count, self.columns = (*arrays[0].shape, 1)[:3]
+        self.arrays, self.models, self.shape, self._roomy = arrays, np.arange(size), (size,), roomy
+        self.count, self.columns = (*arrays[0].shape, 1)[1:3]
+        self._plan(Site(jax.default_device.value))
+
+    def at(self, site: Site) -> "Stack":
+        moved = copy.copy(self)
+        moved._plan(site)
+        return moved
+
+    def _plan(self, site: Site) -> None:
+        self.site, self.device, X = site, site.device, self.arrays[0]
         capacity = max(1 << (self.count - 1).bit_length(), 16)
-        if roomy:
+        if self._roomy:
             capacity = 2048 if capacity <= 2048 else max(capacity, 2**15)
         block_size = 16 if capacity <= 32 else min(capacity, 128)
-        self.layout, self._roomy = Layout(True, False, self.columns, capacity, block_size), roomy
         limits = [256, 2**14 // block_size, 2**18 // self.columns**2, 2**22 // capacity]
-        if len(arrays[0].shape) == 3 and (designs > 1 or roomy):
+        if len(X.shape) == 3 and (X.shape[0] > 1 or self._roomy):
             limits += [2**12 // block_size, 2**21 // (capacity * self.columns)]
-        self.chunk = max(min(limits), 2)
+        self.chunk = max(min(limits), 2) * (site.mesh.size if site.mesh else 1)
+        if is_accelerator(site.device):  # It has no cache to stay in, and many more cores to fill.
+            self.chunk, block_size = 32 * self.chunk, min(capacity, 512)
+        self.layout = Layout(True, False, self.columns, capacity, block_size)
 
     @staticmethod
     def suits(count: Any, columns: int) -> Any:
@@ -108,14 +122,12 @@ class Stack(Source):
         return _take(array, self.models if array.shape[0] > 1 else np.zeros(1, int))
 
     def like(self, arrays: Any) -> "Stack":
-        return Stack(arrays, len(self.models), roomy=self._roomy)
+        return Stack(arrays, len(self.models), roomy=self._roomy).at(self.site)
 
     def vectors(self) -> Any:
         shape = *self.shape, self.count
         vectors = self.arrays._replace(X=None)
-        return jax.tree.map(
-            lambda a: np.broadcast_to(np.asarray(self.take(a), float), shape), vectors
-        )
+        return jax.tree.map(lambda a: np.broadcast_to(np.asarray(self.take(a)), shape), vectors)
 
     def total(self, kernel: Callable[..., T], /, *arguments: Any) -> T:
         return self.apply(_sweeping(Slab.total, kernel), *arguments)
@@ -143,7 +155,9 @@ class Stack(Source):
             rest = {name: self._padded(given[name], self.models[places]) for name in own}
             values = jax.tree.map(lambda a: a[places % len(a)] if a.ndim else a, arguments)
             arrays = self.arrays._replace(**shared, **rest)
-            found = fetch(program(function, self.layout, arrays, self.count, values, places))
+            found = fetch(
+                program(function, self.layout, self.site.mesh, arrays, self.count, values, places)
+            )
             found = jax.tree.map(lambda values: values[: chunk.stop - first], found)
             results[first] = keep(chunk, found) if keep else found
 
@@ -152,8 +166,13 @@ class Stack(Source):
             lambda *parts: np.concatenate(parts), *map(results.get, sorted(results))
         )
 
-    def _padded(self, array: Any, models: np.ndarray) -> np.ndarray:
+    def _padded(self, array: Any, models: np.ndarray) -> Any:
         """Return the models' entries with the rows last, padded so as not to share cache sets."""
+        if isinstance(array, jax.Array):
+            with self.computing():
+                return _resident(
+                    array, models % len(array), self.layout.capacity + 8, self.site.devices()
+                )
         values = np.moveaxis(_take(array, models % array.shape[0]), 1, -1)
         shape = *values.shape[:-1], self.layout.capacity + 8
         padded = aligned(math.prod(shape)).reshape(shape)
@@ -163,7 +182,20 @@ class Stack(Source):
 
 
 def _take(array: Any, models: Any) -> Any:
-    return array.of(models) if isinstance(array, Designs) else array[models]
+    return array.of(models) if isinstance(array, Designs) else np.asarray(_pick(array, models))
+
+
+def _pick(array: Any, models: Any) -> Any:
+    with jax.enable_x64(True):
+        return array[models]
+
+
+def _resident(array: jax.Array, models: np.ndarray, length: int, mesh: Mesh) -> jax.Array:
+    """Do as `Stack._padded` without leaving the devices."""
+    values = jnp.moveaxis(array[models], 1, -1).astype(float)
+    padding = [(0, 0)] * (values.ndim - 1) + [(0, length - values.shape[-1])]
+    spec = PartitionSpec(AXIS) if len(models) > 1 else PartitionSpec()
+    return jax.device_put(jnp.pad(values, padding, "edge"), NamedSharding(mesh, spec))
 
 
 @functools.cache
@@ -171,12 +203,20 @@ def _sweeping(method: Callable[..., Any], kernel: Callable[..., Any]) -> Callabl
     return lambda slab, *arguments: method(slab, kernel, *arguments)
 
 
-def _vectorized(
-    function: Callable[..., T], layout: Layout, arrays: Any, count: Any, arguments: Any, places: Any
+def vectorized(
+    function: Callable[..., T],
+    layout: Layout,
+    mesh: Mesh | None,
+    arrays: Any,
+    count: Any,
+    arguments: Any,
+    places: Any,
 ) -> T:
+    """Each device takes its share of the models, and they exchange nothing."""
     axes = arrays._make(None if a is None or len(a) == 1 else 0 for a in arrays)
     tree: Any
     leaves, tree = jax.tree.flatten(arguments)
+    in_axes = axes, None, [0 if leaf.ndim else None for leaf in leaves], 0
 
     def window(values: jax.Array, axis: int | None) -> Window:
         if values.ndim == 3:
@@ -184,14 +224,19 @@ def _vectorized(
         own_matrix = values.ndim == 2 and axis is not None
         return ColumnMajor(values) if own_matrix else RowMajor(values.ravel(), 0, ())
 
-    def one(arrays: Any, leaves: list[jax.Array]) -> T:
-        slab = Slab(
-            jax.tree.map(window, arrays, axes), 0, count, layout.capacity, layout.block_size
-        )
+    def one(arrays: Any, count: Any, leaves: list[jax.Array], place: jax.Array) -> T:
+        windows = jax.tree.map(window, arrays, axes)
+        slab = Slab(windows, 0, count, layout.capacity, layout.block_size)
         return function(slab, *tree.unflatten(leaves))
 
-    in_axes = axes, [0 if leaf.ndim else None for leaf in leaves]
-    return jax.vmap(one, in_axes, axis_size=len(places))(arrays, leaves)
+    many = jax.vmap(one, in_axes)
+    if mesh:
+        split, whole = PartitionSpec(AXIS), PartitionSpec()
+        specs = jax.tree.map(
+            lambda axis: whole if axis is None else split, in_axes, is_leaf=lambda a: a is None
+        )
+        many = jax.shard_map(many, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
+    return many(arrays, count, leaves, places)
 
 
-_programs = recent(_vectorized, 64, static_argnums=(0, 1), compiler_options=COMPILER_OPTIONS)
+_programs = recent(vectorized, 64, static_argnums=(0, 1, 2), compiler_options=COMPILER_OPTIONS)

@@ -14,7 +14,7 @@ from jaxglm.core.kinds import KINDS
 from jaxglm.core.moments import Point
 from jaxglm.core.observations import Observations, fingerprint
 from jaxglm.core.state import Solution
-from jaxglm.data.arrays import as_count
+from jaxglm.data.arrays import as_column, as_count
 from jaxglm.data.source import Source, across, plain
 from jaxglm.diagnostics import checks
 from jaxglm.diagnostics.distribution import Distribution, NegativeBinomials, uniforms
@@ -73,7 +73,7 @@ class Fitted:
     @property
     def observations(self) -> Observations:
         """The arrays that were fitted, as they are stored."""
-        return self._rows.arrays
+        return self._rows.whole()
 
     @functools.cached_property
     def pearson_dispersion(self) -> Any:
@@ -83,7 +83,7 @@ class Fitted:
     @property
     def rows(self) -> np.ndarray:
         """The positions of the input rows that per-row results describe."""
-        return np.broadcast_to(np.arange(self._rows.count), (*self.shape, self._rows.count))
+        return self._rows.numbers()
 
     @property
     def y(self) -> np.ndarray:
@@ -124,6 +124,15 @@ class Fitted:
         """Return the column of X with this name."""
         index = choose(name, {name: j for j, name in enumerate(self.names)}, "column")
         return self.combine(np.eye(1, len(self.names), index)[0])
+
+    def own_part(self, values: Any, name: str) -> np.ndarray:
+        """Check a value for each row of the whole fit, and return those for this piece."""
+        whole = self._whole or self
+        return as_column(values, name, whole._rows.count, finite=False)[self._span]
+
+    @property
+    def _span(self) -> slice:
+        return self._rows.span if self._whole else slice(None)
 
     def residuals(
         self, kind: str = "deviance", *, standardized: bool = False, seed: int = 0
@@ -306,10 +315,12 @@ class Fitted:
     @functools.cached_property
     def _vectors(self) -> Observations:
         """Checked copies of everything but X."""
-        vectors = self._rows.vectors()
         self.verify()
+        vectors = self._rows.vectors()
         ones = np.broadcast_to(1.0, vectors.y.shape)
-        filled = (ones if values is None else _frozen(values) for values in vectors[1:4])
+        filled = (
+            ones if values is None else _frozen(np.array(values, float)) for values in vectors[1:4]
+        )
         return Observations(None, *filled)
 
     def _quantile_residuals(self, seed: int) -> np.ndarray:
@@ -320,7 +331,7 @@ class Fitted:
         return values
 
     def _seeds(self, seed: int) -> Any:
-        return seed
+        return seed + (self._span.start or 0)
 
     @functools.cached_property
     def _leverage(self) -> np.ndarray:

@@ -89,10 +89,11 @@ def _roundest(low: float, high: float) -> tuple[tuple[int, int], float]:
     return (len(str(abs(digits))), {1: 0, 5: 1, 2: 2}.get(abs(digits), 3 + (step == 1))), value
 
 
-def contour_levels(family: Family, y: np.ndarray, mu: float, kind: str) -> np.ndarray:
+def contour_levels(
+    family: Family, y: np.ndarray, counts: np.ndarray, mu: float, kind: str
+) -> np.ndarray:
     """Choose responses whose contours are well spread where the mean is `mu`."""
-    few = np.unique(y[:: len(y) // 10_000 + 1])
-    if len(few) <= 6 and np.isin(y, few).all():
+    if len(few := np.unique(y)) <= 6:
         return few
     domain = family.variance.domain
     ends = [end for end in domain if math.isfinite(end) and family.allows_ends]
@@ -100,7 +101,9 @@ def contour_levels(family: Family, y: np.ndarray, mu: float, kind: str) -> np.nd
     grid = _grid(domain, y.min(initial=np.inf, where=inner), y.max(initial=-np.inf, where=inner))
     heights = residuals(family, grid, mu, kind="response" if kind == "working" else kind)
     # Spend most of the levels where most of the rows are.
-    bulk = np.interp(np.quantile(y[:: len(y) // 10_000 + 1], [0.05, 0.95]), grid, heights)
+    bulk = np.interp(
+        np.quantile(y, [0.05, 0.95], weights=counts, method="inverted_cdf"), grid, heights
+    )
     heights = np.arcsinh(heights / (np.abs(bulk).max() or 1))
     levels = round_values(grid, heights, 9, whole=bool((few % 1 == 0).all()))
     return np.unique([*ends, *levels])

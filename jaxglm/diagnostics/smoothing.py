@@ -3,11 +3,11 @@
 There are no robustness steps: they would discard the rare events that a count model is about.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from jaxglm.diagnostics.cloud import Grid
 from jaxglm.errors import InputError
 
 _POINTS, _BINS = 120, 8192
@@ -19,51 +19,67 @@ class Smooth(NamedTuple):
     se: np.ndarray
 
 
-def smooth(
-    x: np.ndarray,
-    y: np.ndarray,
-    *,
-    span: float = 2 / 3,
-    variances: ArrayLike = 1.0,
-    weights: ArrayLike = 1.0,
-    frequencies: ArrayLike = 1.0,
-) -> Smooth:
-    """Fit a line near each of a grid of points, to the nearest `span` of the rows.
+class Bins(NamedTuple):
+    """What a smooth needs of the rows. Above 8,192, those in a narrow bin share its mean x.
 
-    Rows count by their weights and by the tricube of their distance. Above 8,192 rows, those in one
-    of as many equal bins are taken to share its mean x.
+    `sums` has a column for each bin. Its rows sum 1, the frequencies, the weights, the weighted
+    variances, and then each weighted y.
     """
-    if not 0 < span <= 1:
-        raise InputError(f"span is a share of the rows, above 0 and at most 1, not {span!r}.")
-    low, high = x.min(), x.max()
-    counts = np.asarray(frequencies, dtype=float)
-    masses = counts * weights
-    cells = np.arange(len(x))
-    if len(x) > _BINS:
-        cells = ((x - low) * (_BINS / (high - low or 1))).astype(np.intp)
-    sizes = np.bincount(cells)
 
-    def total(factor: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
-        if factor.ndim == 0:  # The usual case, which can save a pass over the rows.
-            sums = factor * (sizes if values is None else np.bincount(cells, values))
-        else:
-            sums = np.bincount(cells, factor if values is None else factor * values)
-        return sums[sizes > 0]
+    x: np.ndarray
+    sums: np.ndarray
+    ends: tuple[float, float]
 
-    places = total(np.ones(()), x) / total(np.ones(()))
-    count, mass, sums = total(counts), total(masses), total(masses, y)
-    noise = total(np.asarray(masses * weights * variances))
+    @classmethod
+    def of(
+        cls,
+        x: np.ndarray,
+        y: np.ndarray,
+        *,
+        variances: Any = 1.0,
+        weights: Any = 1.0,
+        frequencies: Any = 1.0,
+    ) -> "Bins":
+        """`y` may have a row for each of several sets of responses."""
+        masses = frequencies * weights
+        terms = [1.0, frequencies, masses, masses * weights * variances, *np.atleast_2d(masses * y)]
+        return cls._gather(x, terms, (x.min(), x.max()))
 
-    grid = np.linspace(low, high, _POINTS) if len(np.unique(places)) > 10 else np.unique(places)
-    offsets = places - grid[:, None]
-    kernel = _tricube(np.abs(offsets), count, max(int(span * count.sum() + 1e-10), 2))
-    kernel /= (kernel @ mass)[:, None]
-    centre = (kernel * offsets) @ mass
-    offsets -= centre[:, None]
-    spread = (kernel * offsets**2) @ mass
-    slope = np.divide(centre, spread, out=0 * centre, where=spread > 1e-20 * (high - low) ** 2)
-    kernel *= 1 - slope[:, None] * offsets
-    return Smooth(grid, kernel @ sums, np.sqrt(kernel**2 @ noise))
+    def merge(self, other: "Bins") -> "Bins":
+        ends = min(self.ends[0], other.ends[0]), max(self.ends[1], other.ends[1])
+        return self._gather(np.r_[self.x, other.x], list(np.hstack([self.sums, other.sums])), ends)
+
+    @classmethod
+    def _gather(cls, x: np.ndarray, terms: list[Any], ends: tuple[float, float]) -> "Bins":
+        cells = Grid.around(x, _BINS).cells(x) if len(x) > _BINS else np.arange(len(x))
+        sizes = np.bincount(cells)
+        # A term is usually one number, which saves a pass over the rows.
+        sums = np.array(
+            [np.bincount(cells, t) if np.ndim(t) else t * sizes for t in (x * terms[0], *terms)]
+        )
+        sums = sums[:, sizes > 0]
+        return cls(sums[0] / sums[1], sums[1:], ends)
+
+    def smooth(self, span: float, limits: tuple[float, float] = (-np.inf, np.inf)) -> Smooth:
+        """Fit a line near each of a grid of points, to the nearest `span` of the rows.
+
+        Rows count by their weights and by the tricube of their distance. Any beyond the limits are
+        put on them. The values have a row for each set of responses.
+        """
+        if not 0 < span <= 1:
+            raise InputError(f"span is a share of the rows, above 0 and at most 1, not {span!r}.")
+        places, (low, high) = np.clip(self.x, *limits), np.clip(self.ends, *limits)
+        (_, count, mass, noise), sums = self.sums[:4], self.sums[4:]
+        grid = np.linspace(low, high, _POINTS) if len(np.unique(places)) > 10 else np.unique(places)
+        offsets = places - grid[:, None]
+        kernel = _tricube(np.abs(offsets), count, max(int(span * count.sum() + 1e-10), 2))
+        kernel /= (kernel @ mass)[:, None]
+        centre = (kernel * offsets) @ mass
+        offsets -= centre[:, None]
+        spread = (kernel * offsets**2) @ mass
+        slope = np.divide(centre, spread, out=0 * centre, where=spread > 1e-20 * (high - low) ** 2)
+        kernel *= 1 - slope[:, None] * offsets
+        return Smooth(grid, sums @ kernel.T, np.sqrt(kernel**2 @ noise))
 
 
 def _tricube(distances: np.ndarray, count: np.ndarray, neighbours: int) -> np.ndarray:

@@ -21,7 +21,7 @@ class QuantilePlot(NamedTuple):
     envelope: np.ndarray | None
 
 
-def quantile_plot(fit: Fitted, seed: int) -> QuantilePlot:
+def quantile_plot(fit: Fitted, seed: int, simulations: int = 0) -> QuantilePlot:
     """Return every point near the ends, and enough of those between to draw an unbroken line."""
     rows = np.flatnonzero(fit.used)
     if fit.n_obs > len(rows):  # Each copy of a row gets its own random quantile.
@@ -38,10 +38,24 @@ def quantile_plot(fit: Fitted, seed: int) -> QuantilePlot:
     if n > 2000:
         ranks = np.unique(np.ceil(n * scipy.special.ndtr(np.linspace(-6, 6, 2000)))).astype(int)
     expected, envelope = scipy.special.ndtri((ranks - 3 / 8) / (n + 1 / 4)), None
-    if fit.has_distribution:
+    if simulations:
+        parts = fit.simulated_residuals("quantile", simulations, seed)
+        envelope = _envelope(
+            np.vstack([np.sort(v)[:, (ranks - 1) * v.shape[1] // n] for _, v in parts])
+        )
+    elif fit.has_distribution:
         tails = _local_level(n) / 2 * np.array([[1], [-1]]) + [[0], [1]]
         envelope = scipy.special.ndtri(scipy.special.betaincinv(ranks, n + 1 - ranks, tails))
     return QuantilePlot(expected, np.sort(values)[ranks - 1], envelope)
+
+
+def _envelope(curves: np.ndarray) -> np.ndarray:
+    """Return a band that a new curve stays inside 95% of the time, as wide as their spread."""
+    count, centre, spread = len(curves), curves.mean(axis=0), curves.std(axis=0) + 1e-300
+    # Judge each curve as a new one would be, by the mean and spread of the others.
+    worst = (np.abs(curves - centre) / spread).max(axis=1)
+    worst = worst * np.sqrt(count / np.maximum(count - 1 - worst**2, 1e-3))
+    return centre + np.quantile(worst, 0.95, method="weibull") * spread * np.array([[-1], [1]])
 
 
 def _local_level(n: int) -> float:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxglm import families
@@ -67,7 +68,9 @@ class Likelihood(NamedTuple):
     @classmethod
     def of(cls, family: Family, rows: Source, deviance: Any) -> "Likelihood":
         law = require_law(family)
-        peaks = rows.reduce(lambda piece: _Peaks.of(law, piece.vectors()), _Peaks.merge)
+        peaks = rows.reduce(
+            lambda piece: _Peaks.of(law, jax.tree.map(np.float64, piece.vectors())), _Peaks.merge
+        )
         if family.fixed_dispersion:
             value, dispersion = peaks.constant - deviance / 2, np.ones(rows.shape)
         else:

@@ -96,6 +96,13 @@ class Expression(NamedTuple):
         return self.code == "_0"
 
     @property
+    def stateful(self) -> bool:
+        """Whether it calls a transform that can learn from the data."""
+        return any(
+            getattr(node, "id", None) in _STATEFUL for node in ast.walk(ast.parse(self.code))
+        )
+
+    @property
     def harmless(self) -> bool:
         """Whether the code is only arithmetic and known transforms, and so is safe to load."""
         names = {*_KNOWN, *self.outside, *(f"_{i}" for i in range(len(self.columns)))}

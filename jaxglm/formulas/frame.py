@@ -17,8 +17,6 @@ from jaxglm.formulas.expression import Expression
 from jaxglm.formulas.operand import Levels, Numbers, is_factor
 from jaxglm.formulas.table import Column, Table, complete_rows
 
-ROLES = ("weights", "frequencies", "offset", "exposure")
-
 
 class Selection(NamedTuple):
     """The rows of a table that have nothing missing in some columns."""
@@ -65,11 +63,9 @@ class Selection(NamedTuple):
         try:
             yield
         except BadValue as error:
-            rule, name, value, row, rest = error.args
+            name, row = error.args[1], error.args[3]
             names = {role: column.name for role, column in self.extras.items()} | names
-            raise BadValue(
-                rule, repr(names.get(name, name)), value, int(self.positions[row]), rest
-            ) from None
+            raise error.restated(repr(names.get(name, name)), int(self.positions[row])) from None
 
 
 def lookup(table: Table, role: str, given: Any) -> Column:
@@ -81,6 +77,20 @@ class Parsed(NamedTuple):
     terms: list[Any]
     operands: list[Expression]
     context: dict[str, Any]
+    labels: list[Any] | None = None  # Those of the response, if they are known.
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the columns that are read."""
+        return [name for operand in self.responses + self.operands for name in operand.columns]
+
+    def knowing_labels(self, selection: Selection) -> "Parsed":
+        """Remember the response's labels, for later rows that may not have both."""
+        first = self.responses[0]
+        if not is_factor(value := first.evaluate(selection.columns, {}, self.context)):
+            return self
+        sources = [selection.columns[name] for name in first.columns]
+        return self._replace(labels=Levels.of(first.text, value, sources).levels)
 
     @classmethod
     def of(
@@ -132,8 +142,7 @@ class Parsed(NamedTuple):
     def select(
         self, table: Table, extras: Mapping[str, Any], keys: Sequence[str] = ()
     ) -> Selection:
-        names = [name for operand in self.responses + self.operands for name in operand.columns]
-        names += keys
+        names = [*self.names, *keys]
         selection = Selection.of(table, names, extras)
         if not table.count:
             raise InputError("The data have no rows. Pass at least one.")
@@ -167,7 +176,11 @@ class Parsed(NamedTuple):
         ]
         sources = [selection.columns[name] for r in self.responses for name in r.columns]
         if any(map(is_factor, values)):
-            levels = Levels.of(first.text, values[0], sources) if is_factor(values[0]) else None
+            levels = (
+                Levels.of(first.text, values[0], sources, self.labels)
+                if is_factor(values[0])
+                else None
+            )
             if binomial and levels and len(values) == 1 and len(levels.levels) == 2:
                 if first.bare:
                     doubts.check_spellings(first.text, pd.Index(levels.levels), "and fit again.")
@@ -204,7 +217,7 @@ class Parsed(NamedTuple):
     ) -> tuple[dict[str, Any], str | None]:
         """Return y, the weights and the like by name, and the label that counts as success."""
         y, trials, success = self.response(selection, family, strict)
-        vectors = {role: selection.numbers(role) for role in ROLES}
+        vectors = {role: selection.numbers(role) for role in arrays.ROLES}
         if trials is not None:
             vectors["weights"] = trials * (1 if vectors["weights"] is None else vectors["weights"])
         return {"y": y, **vectors}, success

@@ -131,6 +131,8 @@ class Table:
             self._data = dict(data)
         else:
             frame = nw.from_native(data, pass_through=True)
+            if frame is data and hasattr(data, "__arrow_c_stream__"):  # Such as a record batch.
+                frame = nw.from_arrow(data, backend="pyarrow")
             if not isinstance(frame, nw.DataFrame):
                 raise InputError(
                     "data must be a pandas, polars or pyarrow table or a dict of columns, not "
@@ -141,7 +143,7 @@ class Table:
         lengths = (
             [len(v) for v in data.values() if np.ndim(v)]
             if isinstance(data, Mapping)
-            else [len(data)]
+            else [len(self._data)]
         )
         self.count = max(lengths, default=1)
 

@@ -85,7 +85,9 @@ class Batch(Estimates):
             cohort.selection_of(member),
         )
         if self.shape or not present.all():
-            rows = Rows(jax.tree.map(lambda values: values[present], data))
+            data = jax.tree.map(lambda values: values[present], data)
+            rows = Rows(data._replace(limit=None))
+            rows = rows if data.limit is None else rows.with_limits(lambda _: data.limit)
             solution = solution._replace(fingerprint=rows.total(fingerprint))
         if selection:
             selection = selection._replace(rows=selection.rows[present])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import jax
 import numpy as np
 
+from jaxglm.data.rows import Rows
 from jaxglm.distributions.likelihood import law_of
 from jaxglm.errors import InputError
 from jaxglm.model import rank
@@ -94,14 +95,13 @@ def _nested(smaller: Fit, larger: Fit) -> bool:
     )
     values, weights = smaller.combine(generic), larger.used.astype(float)
     values /= np.abs(values[larger.used]).max() or 1
-    offsets = [fit.optimum.rows.arrays.offset for fit in (smaller, larger)]
+    offsets = [fit.observations.offset for fit in (smaller, larger)]
     values += sum(
         sign * offset for sign, offset in zip((1, -1), offsets, strict=True) if offset is not None
     )
     larger.verify()
-    X = larger.optimum.rows.arrays.X
-    basis = rank.orthogonalize(X, weights)
-    rest = values - larger.combine(
-        basis.unwhiten(basis.whiten(rank.transpose_times(X, weights * values)))
-    )
+    X = larger.observations.X
+    basis = rank.orthogonalize(Rows(rank.Weighted(X, weights)))
+    cross = rank.transpose_times(Rows(rank.Weighted(X, weights * values)))
+    rest = values - larger.combine(basis.unwhiten(basis.whiten(cross)))
     return bool(np.abs(rest[larger.used]).max() < 1e-6)

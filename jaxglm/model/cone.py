@@ -12,17 +12,21 @@ import scipy
 from jax import Array
 
 from jaxglm.core.span import generic
-from jaxglm.data.rows import Rows
+from jaxglm.data.source import Source
 from jaxglm.errors import ConvergenceError
 
 _TIE = 1e-10  # The sine of an angle that counts as none. It is the least tolerance HiGHS takes.
 
 
 class Signed(NamedTuple):
-    """Rows, each with the sign that x'd must have, or zero if it does not matter."""
+    """Rows, each with the sign that x'd must have, or zero if it does not matter, and a number."""
 
     X: Any
     signs: Any
+    numbers: Any
+
+    def used_weights(self, positions: Array) -> Array:
+        return jnp.where(positions >= 0, jnp.abs(self.signs), 0)
 
 
 class Cone(NamedTuple):
@@ -44,25 +48,36 @@ class Cone(NamedTuple):
         return weights @ self.faces - point if distance > 1e3 * _TIE else None
 
 
+class _Found(NamedTuple):
+    """Some rows, with how far a direction moves each."""
+
+    numbers: np.ndarray
+    margins: np.ndarray
+    faces: np.ndarray
+
+    def join(self, other: "_Found") -> "_Found":
+        return _Found._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
+
+
 class Search:
     """A cone known through a growing working set of the rows."""
 
-    def __init__(self, rows: Rows, axes: np.ndarray) -> None:
+    def __init__(self, rows: Source, axes: np.ndarray) -> None:
         self._rows, self.axes = rows, axes
-        self._working = np.empty(0, dtype=int)
+        self._working = _Found(np.empty(0), np.empty(0), np.empty((0, axes.shape[1])))
         self._batch = max(20 * axes.shape[1], 1000)
 
     @property
     def cone(self) -> Cone:
-        return Cone(self.axes, np.unique(self._faces(self._working), axis=0))
+        return Cone(self.axes, np.unique(self._working.faces, axis=0))
 
     def find_interior(self) -> tuple[np.ndarray, np.ndarray]:
         """Return a c that moves every row with its sign, or else some rows that no c can move."""
-        direction, tied = np.zeros(self.axes.shape[1]), np.empty(0, dtype=int)
+        direction, tied = np.zeros(self.axes.shape[1]), np.empty(0)
         while not tied.size and self._add_rows_below(direction, _TIE):
-            faces, inverse = np.unique(self._faces(self._working), axis=0, return_inverse=True)
+            faces, inverse = np.unique(self._working.faces, axis=0, return_inverse=True)
             direction, moves = _move_most(faces)
-            tied = self._working[~moves[inverse]]
+            tied = self._working.numbers[~moves[inverse]]
         return direction, tied
 
     def settle(self, points: np.ndarray, interior: np.ndarray) -> None:
@@ -75,24 +90,37 @@ class Search:
             ):
                 cone = self.cone
 
-    def _faces(self, positions: np.ndarray) -> np.ndarray:
-        X, signs = self._rows.arrays
-        return _unit(X[positions] @ self.axes * signs[positions, None]) + 0.0  # Not -0.0.
-
     def _add_rows_below(self, direction: np.ndarray, least: float) -> bool:
-        """Of the rows that a direction moves too little, add the worst and a spread of others."""
+        """Add some of the rows that a direction moves too little, and say if there were any."""
         vectors = np.column_stack(
             [self.axes @ _unit(direction), self.axes @ generic(len(direction))]
         )
-        margins = self._rows.map(_margins, self._rows.padded(vectors))[1]
-        margins[self._working] = np.inf
-        found = np.flatnonzero(margins < least)
-        if len(found) > self._batch:
-            worst = np.argpartition(margins[found], self._batch // 2)[: self._batch // 2]
-            spread = np.random.default_rng(0).choice(len(found), self._batch // 2, replace=False)
-            found = found[np.r_[worst, spread]]
-        self._working = np.union1d(self._working, found)
-        return found.size > 0
+
+        def find(piece: Any) -> Any:
+            margins = piece.map(_margins, piece.padded(vectors))[1]
+            rows = np.flatnonzero(margins < least)
+            rows = rows[~np.isin(piece.vectors().numbers[rows], self._working.numbers)]
+            if not rows.size:
+                return None
+            X, signs, numbers = piece.take(rows := rows[self._choose(margins[rows])])
+            faces = _unit(X @ self.axes * signs[:, None]) + 0.0  # Not -0.0.
+            return _Found(numbers, margins[rows], faces)
+
+        def merge(a: _Found, b: _Found) -> _Found:
+            both = a.join(b)
+            return _Found._make(values[self._choose(both.margins)] for values in both)
+
+        if found := self._rows.reduce(find, merge):
+            self._working = self._working.join(found)
+        return bool(found)
+
+    def _choose(self, margins: np.ndarray) -> np.ndarray:
+        """Take the worst rows, and a spread of others."""
+        if len(margins) <= self._batch:
+            return np.arange(len(margins))
+        worst = np.argpartition(margins, self._batch // 2)[: self._batch // 2]
+        spread = np.random.default_rng(0).choice(len(margins), self._batch // 2, replace=False)
+        return np.union1d(worst, spread)
 
 
 def _margins(block: Signed, positions: Array, vectors: Array) -> tuple[None, Array]:

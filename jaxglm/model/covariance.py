@@ -123,7 +123,7 @@ def cluster_codes(fit: "Estimates", labels: Any) -> np.ndarray:
 
 
 def _between(fit: "Estimates", codes: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    X, basis = fit.optimum.rows.arrays.X, fit.parameters.basis
+    X, basis = fit.observations.X, fit.parameters.basis
     count = np.count_nonzero(np.bincount(codes[fit.used]))
     if count < 2:
         raise NoAnswer("Clustered errors need at least two clusters.")

@@ -18,7 +18,7 @@ from jaxglm.diagnostics.pointwise import link_scale
 from jaxglm.families import Family
 from jaxglm.families.catalog import as_known_family
 from jaxglm.model.estimators import Settings
-from jaxglm.model.rank import orthogonalize
+from jaxglm.model.rank import Weighted, orthogonalize
 from jaxglm.model.resampling import simulated_residuals
 from jaxglm.model.schema import Schema, find_intercept
 from jaxglm.plot.panel import panel
@@ -68,7 +68,7 @@ def diagnose(
     """
     family, y = as_known_family(family), arrays.as_numbers(y, "y")
     design = np.broadcast_to(0.0, (y.size, 1)) if X is None else X
-    data = arrays.observations(design, y, family, weights, None, None, None)
+    data = arrays.observations(design, y, family, weights)
     arrays.check_finite(data.X, "X")
     mu, used = arrays.as_column(mu, "mu", len(data.y)), arrays.used_rows(data)
     limit = np.where(family.means.contains(mu), 0, np.nan)
@@ -80,13 +80,15 @@ def diagnose(
     eta = link_scale(family, mu)
     rows = Rows(data._replace(offset=np.where(limit == 0, eta, 0), limit=limit))
     closed, information = rows.map(_measure, family)
-    basis = orthogonalize(data.X, information)
+    basis = orthogonalize(Rows(Weighted(data.X, information)))
     coef, nothing = np.zeros(data.X.shape[1]), np.zeros(())
     solution: Any = (coef, basis, *closed, *[nothing] * 3, None)
     names = (
         ()
         if X is None
-        else tuple(Schema.of_arrays(X, rows.columns, find_intercept(rows), {}).names)
+        else tuple(
+            Schema.of_arrays(arrays.column_names(X), rows.columns, find_intercept(rows), {}).names
+        )
     )
     return Diagnosis(family, rows, Solution(*solution), names, rank=int((~basis.aliased).sum()))
 

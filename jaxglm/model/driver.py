@@ -9,15 +9,22 @@ import numpy as np
 from jaxglm.core import solver
 from jaxglm.core.state import Options, Solution, Status
 from jaxglm.core.sweep import COMPILER_OPTIONS
-from jaxglm.data.arrays import check_finite, check_scales
+from jaxglm.data.arrays import check_finite, check_scales, column_sizes, no_weight
 from jaxglm.data.programs import recent
 from jaxglm.data.rows import Rows
-from jaxglm.data.source import plain
-from jaxglm.errors import ConvergenceError, Infeasible
+from jaxglm.data.source import Dataset, fetch, plain
+from jaxglm.errors import BadValue, ConvergenceError, Infeasible
 from jaxglm.families import Family
 from jaxglm.model.large import solve_large
 from jaxglm.model.rank import excluded_mask
-from jaxglm.model.separation import Separation, empty_levels, prove, separations, with_limits
+from jaxglm.model.separation import (
+    Separation,
+    completed_limits,
+    count_marked,
+    empty_levels,
+    prove,
+    separations,
+)
 
 _STATUSES = np.array([status.name.lower() for status in Status])
 _slab_solvers = recent(solver.solve_slab, 32, compiler_options=COMPILER_OPTIONS)
@@ -50,7 +57,7 @@ class Optimum(NamedTuple):
         return optimum._replace(solution=solution, separation=self.separation)
 
 
-def maximize(rows: Rows, family: Family, options: Options, progress: bool | None) -> Optimum:
+def maximize(rows: Dataset, family: Family, options: Options, progress: bool | None) -> Optimum:
     if options.wary and (limit := _without_empty_levels(rows, family, options, progress)):
         return limit
     solution, separation = _solve(rows, family, options, progress), None
@@ -74,19 +81,18 @@ def maximize(rows: Rows, family: Family, options: Options, progress: bool | None
 
 
 def _without_empty_levels(
-    rows: Rows, family: Family, options: Options, progress: bool | None
+    rows: Dataset, family: Family, options: Options, progress: bool | None
 ) -> Optimum | None:
     """Try the commonest separation first. The proof can then use the basis of the fit."""
-    if (signs := empty_levels(rows.arrays, family)) is None:
+    if (marked := empty_levels(rows, family)) is None:
         return None
-    rest = _solve(with_limits(rows.arrays, signs, None), family, options, progress)
+    rest = _solve(marked, family, options, progress)
     if not rest.succeeded:
         return None
-    separation, proven = prove(rows.arrays.X, signs, rest.basis, options.excluded)
-    if separation is None or not np.array_equal(proven, signs):
+    separation, proven = prove(marked, rest.basis, options.excluded)
+    if separation is None or count_marked(proven) != count_marked(marked):
         return None
-    limited = with_limits(rows.arrays, signs, separation)
-    return Optimum(limited, completed(family, rest), rest, separation)
+    return Optimum(completed_limits(marked, separation), completed(family, rest), rest, separation)
 
 
 def completed(family: Family, solution: Solution) -> Family:
@@ -96,27 +102,34 @@ def completed(family: Family, solution: Solution) -> Family:
         return family.given(plain(1 / np.abs(solution.theta.alpha)))
 
 
-def _solve(rows: Rows, family: Family, options: Options, progress: bool | None) -> Solution:
-    X = rows.arrays.X
-    start = rows.padded(np.broadcast_to(options.start, X.shape[1]))
+def _solve(rows: Dataset, family: Family, options: Options, progress: bool | None) -> Solution:
+    start = rows.padded(np.broadcast_to(options.start, rows.columns))
     options = options._replace(
         start=start, excluded=excluded_mask(rows, options.excluded), own=rows.own
     )
-    options = jax.tree.map(np.asarray, options)  # Python's numbers would compile separately.
-    with jax.enable_x64(True):
-        if rows.layout.small:
+    options = fetch(options)  # Python's numbers would compile separately.
+    with rows.computing():
+        if isinstance(rows, Rows) and rows.layout.small:
             arguments = rows.slab(rows.spans[0]), family, options
             solution = _slab_solvers(jax.tree.structure(arguments))(*arguments)
         else:
             solution = solve_large(rows, family, options, progress)
-        solution = jax.tree.map(np.asarray, solution)
-    basis = solution.basis.resized(X.shape[1])
-    if isinstance(X, np.ndarray):
-        if solution.status == Status.INVALID:
-            check_finite(X, "X")
-        if (basis.lengths < 1e-200).any():
-            check_scales(X)
-    return solution._replace(coef=solution.coef[: X.shape[1]], basis=basis)
+        solution = fetch(solution)
+    basis = solution.basis.resized(rows.columns)
+    if solution.succeeded and not solution.n_obs:
+        raise no_weight()
+    if not rows.coding and (solution.status == Status.INVALID or (basis.lengths < 1e-200).any()):
+        check_scales(rows.reduce(_finite_sizes, np.maximum))
+    return solution._replace(coef=solution.coef[: rows.columns], basis=basis)
+
+
+def _finite_sizes(piece: Dataset) -> np.ndarray:
+    X = piece.whole().X
+    try:
+        check_finite(X, "X")
+    except BadValue as error:
+        raise error.restated(row=int(piece.numbers()[error.args[3]])) from None
+    return column_sizes(X)
 
 
 def _explain(solution: Solution, family: Family) -> str:

@@ -164,11 +164,9 @@ class Estimates(Fitted):
 
     @property
     def rows(self) -> np.ndarray:
-        return (
-            np.broadcast_to(self.selection.positions, (*self.shape, self._rows.count))
-            if self.selection
-            else super().rows
-        )
+        if not self.selection:
+            return super().rows
+        return self.selection.positions[..., self._span]
 
     @property
     def terms(self) -> dict[str, list[int]]:
@@ -186,7 +184,8 @@ class Estimates(Fitted):
             raise NoAnswer(f"The term {term!r} has an infinite coefficient, so its effect is too.")
         coef[..., columns] = self.parameters.recode(self.parameters.solved)[..., columns]
         values, copies = self.combine(coef), self.frequencies * self.used
-        return values - bool(self.schema.intercept) * np.average(values, -1, copies, keepdims=True)
+        total = sum(self._rows.everywhere(np.vecdot(values, copies)))
+        return values - bool(self.schema.intercept) * across(total / self.n_obs)
 
     def partial_residuals(self, term: str) -> np.ndarray:
         """Return the working residuals plus a term's `contribution`."""

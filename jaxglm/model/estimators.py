@@ -8,10 +8,12 @@ import numpy as np
 import scipy
 
 from jaxglm.core.firth import Penalty
+from jaxglm.core.observations import Observations
 from jaxglm.core.solver import TOLERANCE
 from jaxglm.core.state import Options
 from jaxglm.data.arrays import used_rows
 from jaxglm.data.rows import Rows
+from jaxglm.data.source import Dataset
 from jaxglm.distributions.likelihood import Likelihood
 from jaxglm.errors import ConvergenceError, InputError
 from jaxglm.families import Binomial, Family, Poisson
@@ -38,7 +40,7 @@ def check_method(settings: Settings, family: Family) -> None:
 
 
 def estimate(
-    rows: Rows, family: Family, settings: Settings, start: Any = math.nan, excluded: Any = False
+    rows: Dataset, family: Family, settings: Settings, start: Any = math.nan, excluded: Any = False
 ) -> Optimum:
     check_method(settings, family)
     by_unknown = {None: maximize, "theta": _with_theta, "power": _with_power}
@@ -52,12 +54,12 @@ def loglik(optimum: Optimum) -> Any:
     return Likelihood.of(optimum.family, optimum.rows, optimum.solution.deviance).value
 
 
-def _with_theta(rows: Rows, family: Family, options: Options, progress: bool | None) -> Optimum:
+def _with_theta(rows: Dataset, family: Family, options: Options, progress: bool | None) -> Optimum:
     """Climb from both sides, since large and small counts can each give the likelihood a peak."""
     starts = [1.0, 0.0]
-    if (positions := rows.spread(2048)) is not None:
-        with contextlib.suppress(ConvergenceError):
-            sample = Rows(rows.take(positions))
+    if (drawn := rows.draw(2048)) is not None:
+        with contextlib.suppress(ConvergenceError, InputError):
+            sample = Rows(drawn)
             peaks = _peaks(sample, family, options, False, starts)
             starts = [1 / peak.family.parameters["theta"] for peak in peaks]
     peaks = _peaks(rows, family, options, progress, starts)
@@ -65,7 +67,7 @@ def _with_theta(rows: Rows, family: Family, options: Options, progress: bool | N
 
 
 def _peaks(
-    rows: Rows, family: Family, options: Options, progress: bool | None, alphas: list[float]
+    rows: Dataset, family: Family, options: Options, progress: bool | None, alphas: list[float]
 ) -> list[Optimum]:
     """Return the distinct optima that are reached from one or two values of 1 / theta."""
     first = maximize(rows, family, options._replace(alpha=alphas[0]), progress)
@@ -82,7 +84,7 @@ def _peaks(
     return [first]
 
 
-def _with_power(rows: Rows, family: Family, options: Options, progress: bool | None) -> Optimum:
+def _with_power(rows: Dataset, family: Family, options: Options, progress: bool | None) -> Optimum:
     """Maximize the likelihood over the power, with the coefficients and dispersion profiled out."""
     first = latest = maximize(rows, family.given(1.5), options, progress)
     if not first.solution.deviance > 0:
@@ -95,7 +97,7 @@ def _with_power(rows: Rows, family: Family, options: Options, progress: bool | N
 
     # The first range is the usual one, and the only one possible if there are zeros.
     lowest, highest = _POWERS
-    zeros = bool(np.any(rows.arrays.y == 0, where=used_rows(first.rows.arrays)))
+    zeros = first.rows.reduce(lambda piece: _has_zeros(piece.vectors()), max)
     for bounds in [(lowest, 2.0)] + [(1.99, 4.0), (3.99, highest)] * (not zeros):
         power = scipy.optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-7}).x
         if power < bounds[1] - 1e-5:
@@ -108,11 +110,15 @@ def _with_power(rows: Rows, family: Family, options: Options, progress: bool | N
     return first.again(family.given(float(power)), options, progress)
 
 
-def _firth(rows: Rows, family: Family, options: Options, progress: bool | None) -> Optimum:
+def _has_zeros(data: Observations) -> bool:
+    return bool(np.any(data.y == 0, where=used_rows(data)))
+
+
+def _firth(rows: Dataset, family: Family, options: Options, progress: bool | None) -> Optimum:
     """Refit with the last fit's leverages in the penalty until they reproduce themselves."""
-    columns, width = rows.arrays.X.shape[1], rows.layout.width
+    columns, width = rows.columns, rows.layout.width
     basis = blank_basis(rows, options.excluded)
-    penalty = Penalty(np.zeros(width), basis, min(columns / rows.count, 1.0))
+    penalty = Penalty(np.zeros(width), basis, min(columns / rows.size, 1.0))
     optimum = maximize(rows, family, options._replace(penalty=penalty, wary=False), progress)
     change = math.inf
     for _ in range(_FIRTH_ROUNDS):

@@ -1,26 +1,17 @@
 """`fit` and `glm`: from arrays or a formula to a `Fit`."""
 
-import sys
-import warnings
-from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 
-import jax
-import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxglm.core.observations import Observations
 from jaxglm.data import arrays
-from jaxglm.data.rows import Rows
-from jaxglm.errors import InputError, SeparationWarning
+from jaxglm.data.site import Site
 from jaxglm.families import Family
-from jaxglm.families.catalog import as_family
-from jaxglm.families.options import choose
-from jaxglm.model.estimators import Settings, estimate
+from jaxglm.model.fitting_batches import fit_tables
+from jaxglm.model.request import Request, caller_names
 from jaxglm.model.result import Fit
 from jaxglm.model.schema import Schema, find_intercept
-from jaxglm.model.summary import describe_separation
 
 
 def fit(
@@ -36,13 +27,16 @@ def fit(
     start: ArrayLike | None = None,
     max_iter: int = 100,
     progress: bool | None = None,
+    device: Any = None,
+    mesh: Any = None,
 ) -> Fit:
     """Fit the model link(mu) = X coef + offset, with Var(y) = dispersion * V(mu) / weights.
 
     Parameters
     ----------
     X
-        Shape (n, p), used as given: no intercept is added. Large arrays are shared, not copied.
+        Shape (n, p), used as given: no intercept is added. Large arrays, memory-mapped
+        ones too, are shared and not copied.
     y
         Shape (n,). A binomial response is a proportion, with its trials as `weights`.
     family
@@ -64,7 +58,11 @@ def fit(
         The most steps to take.
     progress
         Whether a fit that lasts over five seconds counts its passes on standard error. By default
-        it does so on a terminal.
+        it does so on a terminal and in a notebook.
+    device, mesh
+        One of ``jax.devices()``, or a ``jax.sharding.Mesh`` to spread the rows over. By default,
+        wherever JAX arrays already are, or else JAX's default device. If the mesh spans processes,
+        each passes its own rows.
 
     Raises
     ------
@@ -85,12 +83,16 @@ def fit(
     >>> jg.fit(X, [1, 3, 5, 7], "poisson").fitted.round(9)
     array([2., 2., 6., 6.])
     """
-    family, settings = as_family(family), as_settings(method, max_iter, progress)
-    rows = _as_rows(arrays.observations(X, y, family, weights, frequencies, offset, exposure))
-    optimum = estimate(rows, family, settings, as_start(start, rows.arrays.X.shape[1]))
     given = {"weights": weights, "offset": offset, "exposure": exposure}
-    schema = Schema.of_arrays(X, rows.columns, find_intercept(rows), given)
-    return _announced(Fit(optimum, schema, settings, family.unknown))
+    site = Site.of(device, mesh, X, y)
+    request = Request.of(family, method, start, max_iter, progress, site)
+    with site.active():
+        rows = site.checked(
+            lambda: site.dataset(X, request.family, y=y, frequencies=frequencies, **given)
+        )
+        rows = request.joined(rows, rows.count)
+        schema = Schema.of_arrays(arrays.column_names(X), rows.columns, find_intercept(rows), given)
+        return request.fit(rows, schema)
 
 
 def glm(
@@ -107,6 +109,8 @@ def glm(
     max_iter: int = 100,
     progress: bool | None = None,
     context: Mapping[str, Any] | None = None,
+    device: Any = None,
+    mesh: Any = None,
 ) -> Fit:
     """Fit a model given as a formula. The other arguments are those of `fit`.
 
@@ -136,51 +140,18 @@ def glm(
     from jaxglm.formulas.frame import Parsed
     from jaxglm.formulas.table import Table
 
-    family, settings, table = (
-        as_family(family),
-        as_settings(method, max_iter, progress),
-        Table(data),
-    )
-    caller = sys._getframe(1)
-    parsed = Parsed.of(
-        formula, table, ChainMap(caller.f_locals, caller.f_globals) if context is None else context
-    )
+    site, context = Site.of(device, mesh), caller_names() if context is None else context
     given = {"weights": weights, "frequencies": frequencies, "offset": offset, "exposure": exposure}
+    request = Request.of(family, method, start, max_iter, progress, site)
+    if site.hosts:  # The levels must be learned from all their tables.
+        return fit_tables(lambda: [data], formula, given, context, request)
+    table = Table(data)
+    parsed = Parsed.of(formula, table, context)
     selection = parsed.select(table, given)
-    with selection.restating(y=parsed.responses[0].text):
-        vectors, success = parsed.vectors(selection, family)
-        encoder, values = parsed.learn(selection)
-        X = encoder.build(values, selection.size)
-        rows = _as_rows(arrays.observations(X, family=family, **vectors))
-    optimum = estimate(rows, family, settings, as_start(start, X.shape[1]))
-    schema = Schema.of_formula(formula, encoder, given, success, table.count - selection.size)
-    kept = selection._replace(columns={}, extras={})
-    return _announced(Fit(optimum, schema, settings, family.unknown, kept))
-
-
-def as_settings(method: str, max_iter: int, progress: bool | None) -> Settings:
-    choose(method, dict.fromkeys(["ml", "firth"]), "method")
-    return Settings(method, arrays.as_count(max_iter, "max_iter"), progress)
-
-
-def _as_rows(data: Observations) -> Rows:
-    rows = Rows(data)  # A small copy costs little, and cannot be overwritten.
-    return Rows(jax.tree.map(np.copy, data)) if rows.layout.small else rows
-
-
-def _announced(model: Fit) -> Fit:
-    if model.status == "separation":
-        warnings.warn(describe_separation(model), SeparationWarning, stacklevel=3)
-    return model
-
-
-def as_start(start: ArrayLike | None, columns: int, models: int = 1) -> np.ndarray | float:
-    if start is None:
-        return np.nan
-    coef = arrays.as_numbers(start, "start")
-    if coef.shape != (columns,) and (models == 1 or coef.shape != (models, columns)):
-        raise InputError(
-            f"start needs a value for each of X's {columns} columns, but has shape {coef.shape}."
-        )
-    # Another fit's coefficients will do, even if some are aliased or infinite.
-    return np.where(np.isfinite(coef), coef, 0)
+    with site.active():
+        with selection.restating(y=parsed.responses[0].text):
+            vectors, success = parsed.vectors(selection, request.family)
+            encoder, values = parsed.learn(selection)
+            rows = site.dataset(encoder.build(values, selection.size), request.family, **vectors)
+        schema = Schema.of_formula(formula, encoder, given, success, table.count - selection.size)
+        return request.fit(rows, schema, selection._replace(columns={}, extras={}))

@@ -1,8 +1,6 @@
 """`fit_many` and `glm_many`: from arrays or a formula to `Fits`."""
 
-import sys
 import warnings
-from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxglm.data import batched
+from jaxglm.data.arrays import column_names
+from jaxglm.data.site import Site
 from jaxglm.data.stack import Stack
 from jaxglm.errors import BatchWarning, InputError, SeparationWarning
 from jaxglm.families import Family
@@ -17,9 +17,9 @@ from jaxglm.families.catalog import as_families
 from jaxglm.model.cohort import Cohort
 from jaxglm.model.estimators import Settings, check_method
 from jaxglm.model.fits import Fits
-from jaxglm.model.fitting import as_settings, as_start
 from jaxglm.model.many import outcomes
 from jaxglm.model.progress import progress_bar
+from jaxglm.model.request import as_settings, as_start, caller_names
 from jaxglm.model.schema import Schema
 
 
@@ -36,11 +36,14 @@ def fit_many(
     start: ArrayLike | None = None,
     max_iter: int = 100,
     progress: bool | None = None,
+    device: Any = None,
+    mesh: Any = None,
 ) -> Fits:
     """Fit many models at once. The arguments are those of `fit`.
 
     Each array, and each parameter of the family, is shared or has a leading axis with an entry for
-    each model. If Y is a pandas frame, its index labels the models.
+    each model. If Y is a pandas frame, its index labels the models. With a mesh, it is the models
+    that are spread over the devices, and each process fits its own.
 
     Raises
     ------
@@ -63,11 +66,18 @@ def fit_many(
     """
     family, settings = as_families(family), as_settings(method, max_iter, progress)
     given = {"weights": weights, "offset": offset, "exposure": exposure}
-    stack = Stack(*batched.stacked(X, family, y=Y, frequencies=frequencies, **given))
+    site = Site.of(device, mesh, Y, X)
+    own = {
+        name: site.own_rows(v)
+        for name, v in {"X": X, "y": Y, "frequencies": frequencies, **given}.items()
+    }
+    stack = Stack(*batched.stacked(family=family, **own)).at(site)
     intercepts, cohorts = batched.intercepts(stack), []
     for column in np.unique(intercepts).tolist():
         models = np.flatnonzero(intercepts == column)
-        schema = Schema.of_arrays(X, stack.columns, None if column < 0 else column, given)
+        schema = Schema.of_arrays(
+            column_names(X), stack.columns, None if column < 0 else column, given
+        )
         present = np.broadcast_to(True, (len(models), stack.count))
         cohorts.append(Cohort(models, stack.select(models), schema, present))
     labels = Y.index if hasattr(Y, "iloc") and np.shape(Y) == (*stack.shape, stack.count) else None  # type: ignore[union-attr]
@@ -90,6 +100,8 @@ def glm_many(
     max_iter: int = 100,
     progress: bool | None = None,
     context: Mapping[str, Any] | None = None,
+    device: Any = None,
+    mesh: Any = None,
 ) -> Fits:
     """Fit a formula to each group of rows, or to each of many responses. See `glm` and `fit_many`.
 
@@ -123,16 +135,17 @@ def glm_many(
             "Pass by=, for a model of each group, or responses=, for one of each column."
         )
     family, settings = as_families(family), as_settings(method, max_iter, progress)
-    caller, names = sys._getframe(1), responses if by is None else by
+    site, names = Site.of(device, mesh), responses if by is None else by
     names = [names] if isinstance(names, str | int) else list(names)  # type: ignore[arg-type]
     if not names:
         raise InputError(
             f"{'responses' if by is None else 'by'} is empty. Name at least one column."
         )
-    context = ChainMap(caller.f_locals, caller.f_globals) if context is None else context
+    context = caller_names() if context is None else context
     given = {"weights": weights, "frequencies": frequencies, "offset": offset, "exposure": exposure}
     divide = tables.by_response if by is None else tables.by_group
     cohorts, labels = divide(formula, Table(data), family, names, given, context)
+    cohorts = [cohort._replace(stack=cohort.stack.at(site)) for cohort in cohorts]
     if family.shape not in [(), (len(labels),)]:
         raise InputError(
             f"There are {len(labels):,} models, but the family has {family.shape[0]:,}."

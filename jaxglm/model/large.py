@@ -14,10 +14,8 @@ from jaxglm.core.solver import TOLERANCE
 from jaxglm.core.span import Span
 from jaxglm.core.state import Options, Solution, State, Status
 from jaxglm.core.totals import Totals
-from jaxglm.data.coded import CodedMatrix
 from jaxglm.data.programs import recent
-from jaxglm.data.rows import Rows, Sample
-from jaxglm.data.source import Source
+from jaxglm.data.source import Dataset, Source
 from jaxglm.families import Family
 from jaxglm.model.progress import progress_bar
 
@@ -26,10 +24,10 @@ T = TypeVar("T")
 _begins, _steps = recent(solver.begin, 16), recent(solver.step, 16)
 
 
-def solve_large(rows: Rows, family: Family, options: Options, progress: bool | None) -> Solution:
+def solve_large(rows: Dataset, family: Family, options: Options, progress: bool | None) -> Solution:
     """Start from a fit to a sample if that helps. Everything is decided on all the rows."""
     with progress_bar(progress, "passes") as bar:
-        search = _Search(rows, family, bar.update)
+        search = _Search(rows, family, bar.update, cheap_scores=not rows.streamed)
         state = _start_from_sample(rows, search, options)
         if (
             state is not None
@@ -56,6 +54,7 @@ class _Search:
     rows: Source
     family: Family
     on_pass: Callable[[], Any] = lambda: None
+    cheap_scores: bool = True
 
     def sweep(self, kernel: Callable[..., T], *arguments: Any) -> T:
         self.on_pass()
@@ -82,7 +81,7 @@ class _Search:
     def finish(self, state: State) -> Solution:
         """Take Newton steps until the optimum is near, then cheaper ones, and then confirm it."""
         stage = self.iterate(state, until_near=True)
-        plain = state.options.penalty is None and state.options.own is None
+        plain = self.cheap_scores and state.options.penalty is None and state.options.own is None
         for _ in range(3):
             if stage.running and plain and not stage.before.closing and not stage.after.closing:
                 stage = self.approach(stage)
@@ -121,12 +120,13 @@ class _Search:
         return _Stage(state, totals, self.step(state._replace(sure=sure), totals))
 
 
-def _start_from_sample(rows: Rows, search: _Search, options: Options) -> State | None:
+def _start_from_sample(rows: Dataset, search: _Search, options: Options) -> State | None:
     """Return a state at the optimum of a sample of the rows, or None if the sample is no guide."""
-    positions = rows.spread(max(min(rows.count // 32, 2**17), 4096))
-    if positions is None or options.penalty:
+    if options.penalty or (data := rows.draw(max(min(rows.size // 32, 2**17), 4096))) is None:
         return None
-    in_sample = _Search(Sample(rows, positions, _softener(rows, search.family)), search.family)
+    if rows.coding and search.family.asymptotes():  # By chance, a level might be all zeros.
+        data = data._replace(y=data.y + 0.01 * (data.y.mean() - data.y))
+    in_sample = _Search(rows.hold(data), search.family)
     state = in_sample.iterate(
         in_sample.begin(options._replace(wary=np.True_)), until_near=True
     ).after
@@ -142,14 +142,6 @@ def _start_from_sample(rows: Rows, search: _Search, options: Options) -> State |
     # The first pass only steers, and can spare four more digits before it must rotate the rows.
     basis = state.basis._replace(condition=np.asarray(state.basis.condition / 1e4))
     return state._replace(basis=basis).moved_to(coef, expected=False)
-
-
-def _softener(rows: Rows, family: Family) -> Callable[[Observations], Observations]:
-    """Shrink responses a little towards their mean, if by chance a level might be all zeros."""
-    shrink = 0.01 * (isinstance(rows.arrays.X, CodedMatrix) and bool(family.asymptotes()))
-    return lambda data: (
-        data._replace(y=data.y + shrink * (data.y.mean() - data.y)) if shrink else data
-    )
 
 
 def _count_outside(block: Observations, positions: Array, family: Family, span: Span) -> Array:

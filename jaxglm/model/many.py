@@ -16,7 +16,7 @@ from jaxglm.errors import ConvergenceError, InputError
 from jaxglm.families import Family
 from jaxglm.model.driver import Optimum, completed
 from jaxglm.model.estimators import Settings, estimate, loglik
-from jaxglm.model.separation import Separation, have_faded, signs_of
+from jaxglm.model.separation import Separation, near_limits, signs_of
 
 # The position of one model and its optimum or error, or those of several and their optimum.
 Outcome = tuple[Any, Any]
@@ -97,9 +97,9 @@ class _Job(NamedTuple):
         """Prove separation once for all the models in which the same rows seem to diverge."""
         data, family = self.stack.vectors(), self.family
         signs, used = signs_of(data, family), arrays.used_rows(data)
-        faded = have_faded(self.stack, family.given(1.0) if family.unknown else family, coef, used)
+        near = near_limits(self.stack, family.given(1.0) if family.unknown else family, coef)
         alike: dict[bytes, list[int]] = {}
-        for position, pattern in enumerate(np.where(used, signs * faded, np.int8(2))):
+        for position, pattern in enumerate(np.where(used, near(self.stack), np.int8(2))):
             alike.setdefault(pattern.tobytes(), []).append(position)
         for rest in map(np.array, alike.values()):
             while rest.size:
@@ -133,7 +133,9 @@ class _Job(NamedTuple):
         good = solution.succeeded & (solution.n_obs > 0)
         if (small := good & (solution.basis.lengths < 1e-200).any(axis=1)).any():
             stack = self.stack.select(small)
-            good[small] = ~arrays.too_small(stack.take(stack.arrays.X)).any(axis=1)
+            good[small] = ~arrays.too_small(arrays.column_sizes(stack.take(stack.arrays.X))).any(
+                axis=1
+            )
         if solution.theta and (spread := good & (solution.theta.alpha > 0)).any():
             self.select(spread).try_other_peak(solution, np.flatnonzero(spread))
         return solution, good

@@ -14,11 +14,12 @@ from jaxglm.model.many import optima
 
 
 def null_deviance(rows: Any, family: Family, settings: Settings, has_intercept: bool) -> Any:
-    ones = np.broadcast_to(1.0, (*[1] * len(rows.shape), rows.count, 1))
-    rows, settings = (
-        rows.like(rows.vectors()._replace(X=ones, limit=None)),
-        settings._replace(max_iter=100),
-    )
+    def without_design(piece: Any) -> Observations:
+        ones = np.broadcast_to(1.0, (*[1] * len(piece.shape), piece.count, 1))
+        return piece.vectors()._replace(X=ones, limit=None)
+
+    rows = rows.like(without_design(rows)) if rows.shape else rows.edit(without_design)
+    settings = settings._replace(max_iter=100)
     if not has_intercept:  # The offset alone may be out of range.
         return plain(np.nan_to_num(rows.total(_offset_deviance, family), nan=np.inf, posinf=np.inf))
     if not rows.shape:

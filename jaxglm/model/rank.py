@@ -1,4 +1,4 @@
-"""Orthonormal bases for a design under given weights, without a fit."""
+"""Orthonormal bases for a design, without a fit. A block needs `X` and `used_weights`."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxglm.core.basis import ACCURATE, MAX_ROUNDS, Basis
 from jaxglm.core.design import Dense
-from jaxglm.data.rows import Rows
+from jaxglm.data.source import Source, fetch
 
 _identity, _refine = jax.jit(Basis.identity), jax.jit(Basis.refine)
 
@@ -22,12 +22,12 @@ class Weighted(NamedTuple):
         return jnp.where(positions >= 0, self.weights, 0)
 
 
-def excluded_mask(rows: Rows, excluded: Any) -> np.ndarray:
-    return rows.padded(np.broadcast_to(excluded, rows.arrays.X.shape[1])) > 0
+def excluded_mask(rows: Source, excluded: Any) -> np.ndarray:
+    return rows.padded(np.broadcast_to(excluded, rows.columns)) > 0
 
 
-def blank_basis(rows: Rows, excluded: Any) -> Basis:
-    with jax.enable_x64(True):
+def blank_basis(rows: Source, excluded: Any) -> Basis:
+    with rows.computing():
         return jax.tree.map(np.asarray, _identity(excluded_mask(rows, excluded), rows.own))
 
 
@@ -36,32 +36,28 @@ def variances(basis: Basis) -> np.ndarray:
     return (basis.kept**2).sum(axis=-1) + (0 if basis.own is None else basis.scales**2)
 
 
-def orthogonalize(X: Any, weights: np.ndarray, excluded: Any = False) -> Basis:
-    rows = Rows(Weighted(X, weights))
-    return _converge(rows, blank_basis(rows, excluded)).resized(X.shape[1])
+def orthogonalize(rows: Source, excluded: Any = False) -> Basis:
+    return _converge(rows, blank_basis(rows, excluded)).resized(rows.columns)
 
 
-def orthogonalize_images(
-    X: Any, weights: np.ndarray, vectors: np.ndarray, lengths: np.ndarray
-) -> Basis:
+def orthogonalize_images(rows: Source, vectors: np.ndarray, lengths: np.ndarray) -> Basis:
     """Return the basis of X @ vectors, given the squared `lengths` of the columns on all rows."""
-    rows = Rows(Weighted(X, weights))
-    with jax.enable_x64(True):
-        basis = _identity(np.zeros(vectors.shape[1], bool))
+    with rows.computing():
+        basis = fetch(_identity(np.zeros(vectors.shape[1], bool)))
     # An image is judged beside the terms that cancelled in it, not beside its own length.
     return _converge(rows, basis, rows.padded(vectors), lengths @ vectors**2)
 
 
-def squares(X: Any, weights: np.ndarray) -> np.ndarray:
-    return np.asarray(Rows(Weighted(X, weights)).total(_squares))[: X.shape[1]]
+def squares(rows: Source) -> np.ndarray:
+    return np.asarray(rows.total(_squares))[: rows.columns]
 
 
-def transpose_times(X: Any, values: np.ndarray) -> np.ndarray:
-    return np.asarray(Rows(Weighted(X, values)).total(_transpose_times))[: X.shape[1]]
+def transpose_times(rows: Source) -> np.ndarray:
+    return np.asarray(rows.total(_transpose_times))[: rows.columns]
 
 
-def _converge(rows: Rows, basis: Basis, vectors: Any = None, terms: Any = None) -> Basis:
-    with jax.enable_x64(True):
+def _converge(rows: Source, basis: Basis, vectors: Any = None, terms: Any = None) -> Basis:
+    with rows.computing():
         for _ in range(MAX_ROUNDS):
             gram, lengths = rows.total(_gram, basis, vectors)
             basis, magnification = _refine(basis, gram, lengths if terms is None else terms, True)
@@ -70,14 +66,14 @@ def _converge(rows: Rows, basis: Basis, vectors: Any = None, terms: Any = None) 
     return jax.tree.map(np.asarray, basis)
 
 
-def _gram(block: Weighted, positions: Array, basis: Basis, vectors: Array | None) -> Any:
+def _gram(block: Any, positions: Array, basis: Basis, vectors: Array | None) -> Any:
     X = block.X if vectors is None else Dense(block.X.times(vectors))
     return basis.measure(X, block.used_weights(positions))
 
 
-def _transpose_times(block: Weighted, positions: Array) -> Array:
+def _transpose_times(block: Any, positions: Array) -> Array:
     return block.X.transpose_times(block.used_weights(positions))
 
 
-def _squares(block: Weighted, positions: Array) -> Array:
+def _squares(block: Any, positions: Array) -> Array:
     return block.X.squares(block.used_weights(positions))

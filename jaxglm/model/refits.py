@@ -5,7 +5,9 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from jax import Array
 
+from jaxglm.core.observations import Observations
 from jaxglm.data.rows import Rows
 from jaxglm.diagnostics import unit_deviance
 from jaxglm.diagnostics.fitted import Fitted
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class _Refit(Fitted):
-    """The model without some columns, and perhaps with more in its offset."""
+    """The model without some columns, and perhaps with the `shift` of `_shifted` in its offset."""
 
     def __init__(
         self, fit: "Estimates", excluded: np.ndarray, shift: Any = None, start: Any = math.nan
@@ -31,11 +33,11 @@ class _Refit(Fitted):
             raise InputError(
                 "Firth's estimates maximize no plain likelihood. Use Wald tests and intervals."
             )
-        data = fit.optimum.rows.arrays._replace(limit=None)
+        rows = fit.optimum.rows.unlimited or fit.optimum.rows
         if shift is not None:
-            data = data._replace(offset=shift if data.offset is None else shift + data.offset)
+            rows = rows.edit(functools.partial(_shifted, *shift))
         family = fit.refitted_family
-        optimum = estimate(Rows(data), family, fit.settings, start, excluded)
+        optimum = estimate(rows, family, fit.settings, start, excluded)
         rows, solution = optimum.rows, optimum.solution
         super().__init__(
             optimum.family, rows, solution, fit.names, rank=optimum.rank, estimated=family.unknown
@@ -45,6 +47,16 @@ class _Refit(Fitted):
     @property
     def greatest_loglik(self) -> float:
         return loglik(self.optimum)
+
+
+def _shifted(column: int, value: float, piece: Any) -> Observations:
+    """Add a multiple of a column to the offset."""
+    coef = piece.padded(value * (np.arange(piece.columns) == column))
+    return piece.arrays._replace(offset=piece.map(_linear_predictor, coef)[1])
+
+
+def _linear_predictor(block: Observations, positions: Array, coef: Array) -> tuple[None, Array]:
+    return None, block.linear_predictor(coef)
 
 
 class _Refits:
@@ -66,7 +78,11 @@ def deviance_change(smaller: Any, larger: Any) -> Any:
         return 2 * (larger.greatest_loglik - smaller.greatest_loglik)
     if larger.shape or math.isfinite(smaller.deviance - larger.deviance):
         return smaller.deviance - larger.deviance
-    # The change in d(y, mu) is linear in y, and is known at y equal to either mean.
+    return sum(larger.optimum.rows.everywhere(_change_in_rows(smaller, larger)))
+
+
+def _change_in_rows(smaller: Any, larger: Any) -> float:
+    """The change in d(y, mu) is linear in y, and is known at y equal to either mean."""
     rows = larger.used & (smaller.fitted != larger.fitted)
     y, before, after = larger.y[rows], smaller.fitted[rows], larger.fitted[rows]
     if not larger.family.means.contains(after).all():
@@ -116,11 +132,10 @@ def compare_terms(fit: "Estimates", test: str, plan: Plan) -> np.ndarray:
 
 
 def _score_statistic(smaller: _Refit, excluded: Any) -> float:
-    X = smaller.optimum.rows.arrays.X
-    basis = rank.orthogonalize(
-        X, np.where(smaller.used, smaller.frequencies * smaller.working_weights, 0), excluded
-    )
-    return float((basis.whiten(rank.transpose_times(X, smaller.scores())) ** 2).sum())
+    X, weights = smaller.observations.X, smaller.frequencies * smaller.working_weights
+    basis = rank.orthogonalize(Rows(rank.Weighted(X, np.where(smaller.used, weights, 0))), excluded)
+    scores = rank.transpose_times(Rows(rank.Weighted(X, smaller.scores())))
+    return float((basis.whiten(scores) ** 2).sum())
 
 
 def profile_limits(fit: "Estimates", level: float, columns: list[int]) -> np.ndarray:
@@ -150,15 +165,13 @@ class _Profile:
     def __init__(self, fit: "Estimates", column: int, path: np.ndarray) -> None:
         self.fit, self.column, self.path = fit, column, path
         self.unit = np.arange(len(path)) == column
-        self.values, self.solved = (
-            fit.combine(self.unit),
-            fit.parameters.recode(fit.parameters.solved),
-        )
+        self.solved = fit.parameters.recode(fit.parameters.solved)
+        self.largest = fit.reduce(lambda part: np.abs(part.combine(self.unit)).max(), max)
 
     def root(self, value: float) -> float:
         fit, start = self.fit, self.solved + self.path * (value - self.solved[self.column])
         try:
-            refit = _Refit(fit, fit.aliased | self.unit, value * self.values, start)
+            refit = _Refit(fit, fit.aliased | self.unit, (self.column, value), start)
         except Infeasible:
             return math.inf
         return math.sqrt(max(deviance_change(refit, fit), 0) / fit.dispersion)
@@ -166,7 +179,7 @@ class _Profile:
     def reach(self, critical: float, start: float, se: float, at_start: float = 0.0) -> float:
         """Find where the root is critical, by secant steps kept inside a bracket."""
         low, high, last, at_last, t = 0.0, math.inf, 0.0, at_start, float(critical)
-        furthest = 1e9 * (1 + abs(start)) * max(1, 1 / np.abs(self.values).max())
+        furthest = 1e9 * (1 + abs(start)) * max(1, 1 / self.largest)
         for _ in range(200):
             root = self.root(start + t * se)
             low, high = (t, high) if root < critical else (low, t)
@@ -189,7 +202,7 @@ class _Profile:
 
     def reach_from_infinity(self, critical: float, sign: float) -> float:
         """Find the one finite limit of a coefficient that diverges."""
-        step = sign / np.abs(self.values).max()
+        step = sign / self.largest
         for start in step * (2.0 ** np.arange(60) - 1):
             if (root := self.root(start)) < critical:
                 return self.reach(critical, start, -step, root)

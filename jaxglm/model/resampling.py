@@ -97,10 +97,12 @@ def bootstrap(fit: Estimates, n: int, kind: str, cluster: Any, seed: int) -> Boo
 def simulated_residuals(
     fit: Fitted, family: Family, settings: Settings, kind: str, n: int, seed: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    if as_count(n, "simulations") < 19:
+        raise InputError(f"A 95% envelope needs at least 19 simulations, not {n}.")
     rng = generator(seed, b"envelope")
     rows, draw = _simulation(fit, rng)
-    for _, found in _refits(fit, family, settings, rows, draw, as_count(n, "simulations"), False):
-        schema = Schema.of_arrays(None, found.rows.columns, None, {})
+    for _, found in _refits(fit, family, settings, rows, draw, n, False):
+        schema = Schema.of_arrays([], found.rows.columns, None, {})
         refit = _Refit(found, schema, settings, family.unknown)
         if np.any(refit.has_distribution):
             values = refit.residuals(kind, seed=int(rng.integers(2**62)))

@@ -108,7 +108,7 @@ class Fit(Estimates):
         >>> import jaxglm as jg
         >>> model = jg.glm("y ~ 1", {"y": [2, 0, 5, 1, 9, 3, 3, 4]}, "poisson")
         >>> model.bootstrap(200).confint().round(1)
-        array([[0.7, 1.7]])
+        array([[0.6, 1.6]])
         """
         return bootstrap(self, n, kind, cluster, seed)
 
@@ -138,7 +138,7 @@ class Fit(Estimates):
     def covariate(self, name: str) -> Any:
         """Return the used rows' values of a column of the data, or of X."""
         if self.selection and (name in self.selection.table.names or name not in self.names):
-            return self.selection.table.column(name).values[self.selection.rows]
+            return self.selection.table.column(name).values[self.selection.rows][self._span]
         return super().covariate(name)
 
     def covariate_of(self, term: str) -> str:

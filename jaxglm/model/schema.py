@@ -1,13 +1,12 @@
 """What a model's columns mean, and what it needs in order to predict."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxglm.data.arrays import column_names, used_rows
-from jaxglm.data.rows import Rows
+from jaxglm.data.arrays import no_weight
+from jaxglm.data.source import Dataset
 from jaxglm.families.options import choose
 
 
@@ -40,10 +39,10 @@ class Schema(NamedTuple):
 
     @classmethod
     def of_arrays(
-        cls, X: Any, width: int, intercept: int | None, given: Mapping[str, Any]
+        cls, names: list[str], width: int, intercept: int | None, given: Mapping[str, Any]
     ) -> "Schema":
         numbered = ("Intercept" if j == intercept else f"x{j}" for j in range(width))
-        names = column_names(X) or list(numbered)
+        names = names or list(numbered)
         terms: dict[str, list[int]] = {}
         for j, name in enumerate(names):
             terms.setdefault(name, []).append(j)
@@ -92,16 +91,8 @@ def _roles(given: Mapping[str, Any]) -> dict[str, str | None]:
     return {role: v if isinstance(v, str) else None for role, v in given.items() if v is not None}
 
 
-def find_intercept(rows: Rows) -> int | None:
+def find_intercept(rows: Dataset) -> int | None:
     """Return the first column that is constant and not zero on the rows with weight."""
-    X, used = rows.arrays.X, used_rows(rows.arrays)
-    first = X[np.argmax(used)]
-
-    def varies(some: slice, columns: slice | int) -> np.ndarray:
-        return (X[some, columns] != first[columns]).T.any(axis=-1, where=used[some])
-
-    candidates = (first != 0) & ~varies(slice(None, None, rows.count // 64 + 1), slice(None))
-    for column in np.flatnonzero(candidates).tolist():
-        if not rows.sum(functools.partial(varies, columns=column), rows.spans):
-            return column
-    return None
+    if (constants := rows.constants()) is None:
+        raise no_weight()
+    return next(iter(np.flatnonzero(~np.isnan(constants)).tolist()), None)

@@ -1,9 +1,12 @@
 """Proving separation: that some rows can be fitted exactly, at infinity, at no cost to the rest."""
 
-from collections.abc import Iterator
+import functools
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -11,11 +14,13 @@ from jaxglm.core.basis import RANK_TOLERANCE, Basis
 from jaxglm.core.observations import Observations
 from jaxglm.core.span import Span, generic
 from jaxglm.data.arrays import used_rows
-from jaxglm.data.coded import CodedMatrix
 from jaxglm.data.rows import Rows
+from jaxglm.data.source import Dataset, Source, across
 from jaxglm.families import Family
 from jaxglm.model.cone import Cone, Search, Signed
 from jaxglm.model.rank import orthogonalize, orthogonalize_images, squares
+
+_LIMITS = np.array([0, np.inf, -np.inf])  # By sign.
 
 
 class Separation(NamedTuple):
@@ -53,74 +58,85 @@ def signs_of(data: Observations, family: Family) -> np.ndarray:
     return signs
 
 
-def empty_levels(data: Observations, family: Family) -> np.ndarray | None:
-    """Return the signs of the rows in levels whose responses are all on one end, or None."""
-    if not isinstance(data.X, CodedMatrix) or data.limit is not None:
+def empty_levels(rows: Dataset, family: Family) -> Dataset | None:
+    """Mark the rows in levels whose responses are all on one end, if that is quickly seen."""
+    if not (isinstance(rows, Rows) and rows.coding) or rows.unlimited:
         return None
-    used, signs = used_rows(data), np.zeros(len(data.y), dtype=np.int8)
+    data, limits = rows.arrays, np.zeros(rows.count)
+    used = used_rows(data)
     for end, limit in family.asymptotes().items():
-        signs[used & data.X.levels_without(used & (data.y != end))] = np.sign(limit)
-    return signs if signs.any() else None
+        limits[used & data.X.levels_without(used & (data.y != end))] = limit
+    return rows.with_limits(lambda _: limits) if limits.any() else None
+
+
+def near_limits(rows: Source, family: Family, coef: np.ndarray) -> Callable[[Any], np.ndarray]:
+    """Return a function that gives a piece's `signs_of`, where the information has faded."""
+    coef = rows.padded(coef)
+    total, count = rows.total(_mean_information, family, coef).T
+
+    def signs(piece: Source) -> np.ndarray:
+        faded = piece.map(_information, family, coef)[1] < across(1e-3 * total / count)
+        return signs_of(piece.vectors(), family) * faded
+
+    return signs
 
 
 def separations(
-    rows: Rows, family: Family, coef: np.ndarray, excluded: Any
-) -> Iterator[tuple[Separation, Rows]]:
+    rows: Dataset, family: Family, coef: np.ndarray, excluded: Any
+) -> Iterator[tuple[Separation, Dataset]]:
     """Yield proven separations, with rows that carry their limits. The last is the largest.
 
     The first looks only among rows that `coef` has already brought near their limits. That is
     usually all of them, and makes the linear programs small.
     """
-    data, signs = rows.arrays, signs_of(rows.arrays, family)
-    if not signs.any():
+    if not family.asymptotes():
         return
-    used = used_rows(data)
-    for candidates in (signs * have_faded(rows, family, coef, used), signs):
-        while candidates.any():
-            still = orthogonalize(data.X, used & (candidates == 0), excluded)
-            separation, candidates = prove(data.X, candidates, still, excluded)
+    for signs in (near_limits(rows, family, coef), lambda piece: signs_of(piece.vectors(), family)):
+        marked = rows.with_limits(lambda piece, signs=signs: _LIMITS[signs(piece)])  # type: ignore[misc]
+        while count_marked(marked):
+            separation, marked = prove(marked, orthogonalize(marked, excluded), excluded)
             if separation:
-                yield separation, with_limits(data, candidates, separation)
+                yield separation, completed_limits(marked, separation)
                 break
 
 
-def have_faded(rows: Any, family: Family, coef: np.ndarray, used: np.ndarray) -> np.ndarray:
-    information = rows.map(_information, family, rows.padded(coef))[1]
-    return information < 1e-3 * information.mean(axis=-1, keepdims=True, where=used)
+def count_marked(rows: Dataset) -> int:
+    return rows.reduce(lambda piece: np.count_nonzero(piece.vectors().limit), operator.add)
 
 
-def with_limits(data: Observations, signs: np.ndarray, separation: Separation | None) -> Rows:
-    limits, unused = np.where(signs, np.copysign(np.inf, signs), 0), ~used_rows(data)
-    if separation and unused.any():
-        limits[unused] = separation.limits(data.X[unused])
-    return Rows(data._replace(limit=limits))
+def completed_limits(marked: Dataset, separation: Separation) -> Dataset:
+    """Give the rows that have no weight their limits too."""
+
+    def limits(piece: Any) -> np.ndarray:
+        data = piece.vectors()
+        limit, unused = data.limit.copy(), np.flatnonzero(~used_rows(data._replace(limit=None)))
+        if unused.size:
+            limit[unused] = separation.limits(piece.take(unused).X)
+        return limit
+
+    return marked.with_limits(limits)
 
 
-def prove(
-    X: Any, signs: np.ndarray, still: Basis, excluded: Any
-) -> tuple[Separation | None, np.ndarray]:
-    """Find a direction that moves the signed rows and is null on those that made `still`.
+def prove(marked: Dataset, still: Basis, excluded: Any) -> tuple[Separation | None, Dataset]:
+    """Find a direction that moves the rows marked with a limit, and is null on those of `still`.
 
-    Returns the signs too, less those of any rows that no such direction can move.
+    Returns the rows too, with the marks taken off any that no such direction can move.
     """
-    null, signs = still.null_vectors(~np.asarray(excluded)), signs.copy()
+    null = still.null_vectors(~np.asarray(excluded))
     if not null.size:
-        return None, 0 * signs
-    some = np.flatnonzero(signs) if 4 * np.count_nonzero(signs) < len(signs) else slice(None)
-    X, span = X[some], Span.of(still, null)
-    rows = Rows(Signed(X, signs[some]))
-    signs[some] = part = rows.map(_signs_outside, jax.tree.map(rows.padded, span))[1]
-    if not part.any():
-        return None, signs
-
-    lengths = still.lengths + squares(X, part != 0)
-    images = orthogonalize_images(X, part != 0, null, lengths)
-    search = Search(Rows(Signed(X, part)), null @ images.vectors[:, ~images.aliased])
+        return None, marked.with_limits(lambda piece: np.zeros(piece.count))
+    marked = marked.with_limits(functools.partial(_limits_outside, Span.of(still, null)))
+    if not count_marked(marked):
+        return None, marked
+    signed = marked.edit(lambda piece: _signed(piece)[1])
+    lengths = still.lengths + squares(signed)
+    images = orthogonalize_images(signed, null, lengths)
+    search = Search(signed, null @ images.vectors[:, ~images.aliased])
     interior, tied = search.find_interior()
     if tied.size:
-        part[tied] = 0
-        signs[some] = part
-        return None, signs
+        return None, marked.with_limits(
+            lambda p: np.where(np.isin(p.numbers(), tied), 0, p.vectors().limit)
+        )
     span = Span.of(still, null[:, ~images.aliased])  # Aliased columns are held at zero.
     search.settle(search.axes[span.excludes(lambda vectors: vectors)], interior)
     aliased = still.aliased.copy()
@@ -130,7 +146,23 @@ def prove(
     whole = whole._replace(
         slack=whole.slack + RANK_TOLERANCE.double * search.axes @ generic(len(interior))
     )
-    return Separation(aliased, lasting, whole, span, search.cone, interior), signs
+    return Separation(aliased, lasting, whole, span, search.cone, interior), marked
+
+
+def _signed(piece: Any) -> tuple[Any, Signed]:
+    """Return some rows that include all the marked ones, and where they are in the piece."""
+    signs = np.sign(piece.vectors().limit)
+    if 4 * np.count_nonzero(signs) >= len(signs) > 0:
+        return slice(None), Signed(piece.arrays.X, signs, piece.numbers())
+    some = np.flatnonzero(signs)
+    return some, Signed(piece.take(some).X, signs[some], piece.numbers()[some])
+
+
+def _limits_outside(span: Span, piece: Any) -> np.ndarray:
+    (some, signed), limits = _signed(piece), np.zeros(piece.count)
+    rows = piece.edit(lambda _: signed)
+    limits[some] = _LIMITS[rows.map(_signs_outside, jax.tree.map(rows.padded, span))[1].astype(int)]
+    return limits
 
 
 def _signs_outside(block: Signed, positions: Array, span: Span) -> tuple[None, Array]:
@@ -139,5 +171,13 @@ def _signs_outside(block: Signed, positions: Array, span: Span) -> tuple[None, A
 
 def _information(
     block: Observations, positions: Array, family: Family, coef: Array
-) -> tuple[None, Array]:
-    return None, family.information(block.linear_predictor(coef))
+) -> tuple[Array, Array]:
+    information, used = (
+        family.information(block.linear_predictor(coef)),
+        block.used_weights(positions),
+    )
+    return jnp.array([jnp.where(used, information, 0).sum(), used.sum()]), information
+
+
+def _mean_information(block: Observations, positions: Array, family: Family, coef: Array) -> Array:
+    return _information(block, positions, family, coef)[0]

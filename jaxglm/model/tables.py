@@ -12,7 +12,7 @@ from jaxglm.data.stack import Designs, Stack
 from jaxglm.errors import InputError
 from jaxglm.families import Family
 from jaxglm.formulas import groups
-from jaxglm.formulas.frame import ROLES, Parsed
+from jaxglm.formulas.frame import Parsed
 from jaxglm.formulas.table import Table
 from jaxglm.model.cohort import Cohort
 from jaxglm.model.schema import Schema
@@ -36,7 +36,7 @@ def by_response(
     present, cohorts = ~np.isnan(Y), []
     with selection.restating():
         encoder, values = parsed.learn(selection)
-        vectors = {role: selection.numbers(role) for role in ROLES}
+        vectors = {role: selection.numbers(role) for role in arrays.ROLES}
         X = Designs(encoder.build(values, selection.size))
         data = batched.stacked(X, family, y=np.where(present, Y, 0), **vectors)[0]
     if not present.all():

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxglm.diagnostics.cloud import MAX_POINTS, Cloud, extent
 from jaxglm.diagnostics.smoothing import Smooth
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 POINTS, ACCENT, GUIDE = "#0072B2", "#D55E00", "0.45"
 OTHERS = "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
 
-_MAX_POINTS, _BINS, _CROWDED = 5000, (240, 160), 3
+_BINS, _CROWDED = (240, 160), 3
 
 
 def new_axes(ax: "Axes | None") -> "Axes":
@@ -46,10 +47,7 @@ def legend(ax: "Axes") -> None:
 
 def padded(values: np.ndarray, *, margin: float = 0.12, include: Any = (0,)) -> tuple[float, float]:
     """Return limits that hold the finite values and those to `include`, with room for labels."""
-    low, high = values.min(), values.max()
-    if not np.isfinite(high - low):
-        finite = values[np.isfinite(values)]
-        low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+    low, high = extent(values)
     low, high = min([low, *include]), max([high, *include])
     room = margin * (high - low) if high - low > 1e-12 * abs(high) else abs(high) / 2 or 1
     return low - room, high + room
@@ -60,45 +58,46 @@ def levels(ax: "Axes", heights: Any, **style: Any) -> None:
     ax.hlines(heights, 0, 1, transform=ax.get_yaxis_transform(), **usual | style)
 
 
-def curve(ax: "Axes", smooth: Smooth, label: str) -> None:
+def curve(ax: "Axes", smooth: Smooth, label: str, *, band: bool = True) -> None:
     """Draw a smooth with its pointwise 95% band."""
     from matplotlib.patheffects import withStroke
 
-    limits = smooth.value - 1.96 * smooth.se, smooth.value + 1.96 * smooth.se
-    ax.fill_between(smooth.x, *limits, color=ACCENT, alpha=0.2, linewidth=0, zorder=2.6)
-    halo = [withStroke(linewidth=2.8, foreground="white")]
-    ax.plot(smooth.x, smooth.value, color=ACCENT, label=label, path_effects=halo, zorder=3)
+    value, halo = smooth.value[0], [withStroke(linewidth=2.8, foreground="white")]
+    if band:
+        limits, label = (
+            (value - 1.96 * smooth.se, value + 1.96 * smooth.se),
+            f"{label}, with 95% band",
+        )
+        ax.fill_between(smooth.x, *limits, color=ACCENT, alpha=0.2, linewidth=0, zorder=2.6)
+    ax.plot(smooth.x, value, color=ACCENT, label=label, path_effects=halo, zorder=3)
 
 
-def scatter(ax: "Axes", x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Draw points within the present limits, and return their counts in a grid of cells.
-
-    Those with an infinite y are marked on the edge.
-    """
-    finite = np.isfinite(y)
-    if not finite.all():
-        _mark_infinite(ax, x, y)
-        x, y = x[finite], y[finite]
+def scatter(ax: "Axes", cloud: Cloud) -> "Labels":
+    """Draw points within the present limits. Those with an infinite y are marked on the edge."""
+    x, y, count = np.clip(cloud.values[0], *ax.get_xlim()), cloud.values[1], cloud.counts.sum()
+    shown = np.isfinite(y)
+    _mark_infinite(ax, x, y, cloud.counts)
+    text = Labels(ax, x[shown], y[shown])
     style: dict[str, Any] = {"color": POINTS, "linewidths": 0, "zorder": 2.5}
-    cells = _cells(ax, x, y)
-    counts = np.bincount(cells, minlength=_BINS[0] * _BINS[1])
-    if len(x) > _MAX_POINTS:
-        _shade(ax, counts)
-        isolated = np.flatnonzero((counts < _CROWDED)[cells])
-        ax.scatter(x[isolated], y[isolated], s=3.5, alpha=0.6, rasterized=True, **style)
+    if count > MAX_POINTS:
+        _shade(ax, *cloud.image())
+        shown &= (cloud.counts < _CROWDED) | np.isinf(cloud.values[0])
+        ax.scatter(x[shown], y[shown], s=3.5, alpha=0.6, rasterized=True, **style)
     else:
-        size = np.interp(np.log10(len(x) + 1), [2, 3.7], [20, 5])
-        ax.scatter(x, y, s=size, alpha=0.8 if len(x) < 500 else 0.5, **style)
-    return counts.reshape(_BINS[::-1])
+        size = np.interp(np.log10(count + 1), [2, 3.7], [20, 5])
+        ax.scatter(x[shown], y[shown], s=size, alpha=0.8 if count < 500 else 0.5, **style)
+    return text
 
 
 class Labels:
     """Text placed in fractions of the axes. It is left out rather than hide text or points."""
 
-    def __init__(self, ax: "Axes", counts: np.ndarray | None = None) -> None:
+    def __init__(self, ax: "Axes", x: Any = (), y: Any = ()) -> None:
         inches = ax.get_position().width * ax.get_figure(root=True).get_figwidth()  # type: ignore[union-attr]
         self.ax, self._letter = ax, 0.037 / inches  # Half a letter's width.
-        self._taken = np.zeros(_BINS[::-1], dtype=bool) if counts is None else counts > 0
+        self._taken = np.zeros(_BINS[::-1], dtype=bool)
+        column, row = np.clip(self.fractions(x, y) * _BINS, 0, np.subtract(_BINS, 1)).astype(int).T
+        self._taken[row, column] = True
 
     def fractions(self, x: Any, y: Any) -> np.ndarray:
         return self.ax.transLimits.transform(np.column_stack([x, y]))
@@ -146,34 +145,21 @@ class Labels:
                 self.ax.scatter(*point, linewidths=0.7, **ring)
 
 
-def _mark_infinite(ax: "Axes", x: np.ndarray, y: np.ndarray) -> None:
+def _mark_infinite(ax: "Axes", x: np.ndarray, y: np.ndarray, counts: np.ndarray) -> None:
     style: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": POINTS, "s": 16}
     for infinity, name, height, marker in [(-np.inf, "-∞", 0.015, "v"), (np.inf, "+∞", 0.985, "^")]:
-        places = np.sort(x[y == infinity])
-        if places.size:
-            label, places = f"{places.size:,} at {name}", places[:: places.size // _MAX_POINTS + 1]
+        if (places := x[y == infinity]).size:
+            label = f"{counts[y == infinity].sum():,.0f} at {name}"
             ax.scatter(places, np.full_like(places, height), marker=marker, label=label, **style)
 
 
-def _cells(ax: "Axes", x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    limits, cells = (ax.get_xlim(), ax.get_ylim()), np.empty(len(x), dtype=np.intp)
-    for start in range(0, len(x), 2**15):  # Temporaries of this size stay in cache.
-        some = slice(start, start + 2**15)
-        column, row = (
-            np.clip((values[some] - low) * (bins / (high - low)), 0, bins - 1).astype(np.int32)
-            for values, (low, high), bins in zip((x, y), limits, _BINS, strict=True)
-        )
-        cells[some] = row * _BINS[0] + column
-    return cells
-
-
-def _shade(ax: "Axes", counts: np.ndarray) -> None:
+def _shade(ax: "Axes", counts: np.ndarray, limits: Any) -> None:
     """Shade crowded cells by the log of their count."""
     from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
     ax.imshow(
-        np.ma.masked_less(counts, _CROWDED).reshape(_BINS[::-1]),
-        extent=(*ax.get_xlim(), *ax.get_ylim()),
+        np.ma.masked_less(counts, _CROWDED),
+        extent=limits,
         origin="lower",
         aspect="auto",
         interpolation="nearest",

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jaxglm.diagnostics.cloud import Cloud
 from jaxglm.diagnostics.fitted import Fitted
 from jaxglm.errors import InputError
 from jaxglm.plot import canvas
@@ -33,7 +34,7 @@ def influence(fit: Fitted, *, labels: int = 3, ax: "Axes | None" = None) -> "Axe
         ax.set(xlim=(0, 1.1 * h.max() or 1), ylim=canvas.padded(values))
         ax.ticklabel_format(axis="x", scilimits=(-3, 3), useMathText=True)
         canvas.levels(ax, 0)
-        text = canvas.Labels(ax, canvas.scatter(ax, h, values))
+        text = canvas.scatter(ax, Cloud.of(h, values))
         text.extremes(h, values, distances, fit.rows[shown], labels)
         _draw_contours(text, fit.rank, distances.max())
     canvas.legend(ax)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxglm.diagnostics import spread
+from jaxglm.diagnostics.cloud import Cloud
 from jaxglm.diagnostics.fitted import Fitted
 from jaxglm.families import Family
 from jaxglm.families.catalog import as_known_family
@@ -15,23 +16,33 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def qq(fit: Fitted, *, seed: int = 0, ax: "Axes | None" = None) -> "Axes":
+def qq(fit: Fitted, *, simulations: int = 0, seed: int = 0, ax: "Axes | None" = None) -> "Axes":
     """Plot sorted quantile residuals against normal quantiles.
 
     Under a right model, all the points stay inside the envelope about 95% of the time, or more
     often if the fit has few rows for each coefficient. A quasi family has no distribution to
     compare with, so its standardized Pearson residuals are drawn with no line and no envelope.
+
+    Parameters
+    ----------
+    simulations
+        If given, the envelope comes from refits to that many simulated responses. It is narrower,
+        because it allows for what fitting absorbs. About 200 are enough.
     """
-    ax, plot = canvas.new_axes(ax), spread.quantile_plot(fit, seed)
+    ax, plot = canvas.new_axes(ax), spread.quantile_plot(fit, seed, simulations)
     ax.set_xlim(canvas.padded(plot.expected, margin=0.05))
     if plot.envelope is None:
         ax.plot([], [], " ", label="No distribution is assumed: the points need not lie on a line")
     else:
-        band: dict[str, Any] = {"color": "0.87", "linewidth": 0, "label": "95% envelope"}
+        band: dict[str, Any] = {
+            "color": "0.87",
+            "linewidth": 0,
+            "label": "95% envelope" + f" from {simulations:,} refits" * bool(simulations),
+        }
         ax.fill_between(plot.expected, *plot.envelope, **band)
         ax.plot(plot.expected[[0, -1]], plot.expected[[0, -1]], color="0.2", linewidth=0.6)
     ax.set_ylim(canvas.padded(plot.observed, margin=0.08, include=plot.expected[[0, -1]]))
-    canvas.scatter(ax, plot.expected, plot.observed)
+    canvas.scatter(ax, Cloud.of(plot.expected, plot.observed))
     name = "Standardized Pearson residual" if plot.envelope is None else "Quantile residual"
     canvas.name_axes(ax, "Normal quantile", name)
     canvas.legend(ax)

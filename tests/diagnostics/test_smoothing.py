@@ -3,7 +3,17 @@ import pytest
 from numpy.testing import assert_allclose
 from statsmodels.nonparametric.smoothers_lowess import lowess
 
-from jaxglm.diagnostics.smoothing import smooth
+from jaxglm.diagnostics.smoothing import Bins
+
+
+def smooth(x, y, span=2 / 3, **options):
+    """Merge the bins of two unequal pieces."""
+    parts = [
+        {k: v[part] if np.ndim(v) else v for k, v in options.items()} | {"x": x[part], "y": y[part]}
+        for part in (slice(5), slice(5, None))
+    ]
+    result = Bins.of(**parts[0]).merge(Bins.of(**parts[1])).smooth(span)
+    return result._replace(value=result.value[0])
 
 
 @pytest.mark.parametrize("span", [0.1, 2 / 3, 1])

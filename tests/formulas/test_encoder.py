@@ -29,7 +29,7 @@ def test_the_design_is_formulaics(terms, coded):
     expected, table = formulaic.model_matrix(terms, data), Table(data)
     parsed = Parsed.of(f"claims ~ {terms}", table, {})
     selection = parsed.select(table, {})
-    encoder = parsed.design(selection)[0]._replace(coded=coded)
+    encoder = parsed.learn(selection)[0]._replace(coded=coded)
     X = encoder.design(selection.columns, len(data))
     assert [name for block in encoder.blocks for name in block.names()] == list(expected.columns)
     assert_allclose(X.sparse().toarray() if coded else X, expected, atol=1e-12)

@@ -1,0 +1,170 @@
+"""Rows that are read anew for each pass, a piece at a time."""
+
+import copy
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar, final
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from jaxglm.core.observations import Observations, digest
+from jaxglm.data.coded import CodedMatrix, map_rows
+from jaxglm.data.placed import Placed
+from jaxglm.data.rows import Rows
+from jaxglm.data.source import Dataset, Source, add, common_values, merged
+from jaxglm.errors import InputError
+
+T = TypeVar("T")
+Batch = tuple[Observations, np.ndarray]  # With each row's position in the input.
+
+_PIECE_VALUES, _SAMPLE_VALUES = 2**21, 2**22
+
+
+@final
+class Stream(Dataset):
+    """Batches of any size, cut anew into equal pieces. Every pass checks each piece's hash.
+
+    The first pass also keeps a sample of the rows. With a mesh, pieces are sent to its devices.
+    """
+
+    streamed = True
+
+    def __init__(self, read: Callable[[], Iterable[Batch]], mesh: Mesh | None = None) -> None:
+        self._read, self._mesh, self._edits = read, mesh, list[Callable[[Any], Any]]()
+        self.device, self.count = jax.default_device.value, 0
+        self._hashes: list[Any] = []
+        self._constants: Any = None
+        rng, rate, kept = np.random.default_rng(0), 1.0, list[Batch]()
+        for batch in _cut(read()):
+            piece = self._piece(batch, 0)
+            self._hashes.append(piece.total(digest))
+            self.count += piece.count
+            if not piece.coding:
+                self._constants = merged([self._constants, piece.constants()], common_values)
+            kept.append(_thinned(batch, rate, rng))
+            while sum(len(numbers) for _, numbers in kept) > max(
+                min(_SAMPLE_VALUES // _width(batch), 2**17), 2**14
+            ):
+                kept, rate = [_thinned(_joined(kept), 0.5, rng)], rate / 2
+        self.size = self.count
+        self._describe(self._piece(_joined(kept), 0))
+
+    def _describe(self, sample: Any) -> None:
+        self._sample, self.layout = sample, sample.layout
+        self.columns, self.coding = sample.columns, sample.coding
+
+    def _piece(self, batch: Batch, start: int) -> Any:
+        with jax.default_device(self.device):
+            piece = (
+                Rows(batch[0], small=False) if self._mesh is None else Placed(batch[0], self._mesh)
+            )
+        piece.span, piece.exposed = slice(start, start + piece.count), False
+        piece._numbers = batch[1] + self.first
+        return piece
+
+    def pieces(self) -> Iterator[Any]:
+        start = 0
+        for batch, expected in itertools.zip_longest(_cut(self._read(), again=True), self._hashes):
+            piece = batch and self._piece(batch, start)
+            if not piece or piece.total(digest) != expected:
+                raise changed()
+            start += piece.count
+            for function in self._edits:
+                piece = piece.edit(function)
+            if piece.count:
+                yield piece
+
+    def total(self, kernel: Callable[..., T], /, *arguments: Any) -> T:
+        def total(piece: Dataset) -> T:
+            return piece.total(kernel, *arguments)
+
+        sums = self.reduce(total, lambda *two: add(two))
+        return jax.tree.map(np.zeros_like, total(self._sample)) if sums is None else sums
+
+    def fill(self, out: Any, kernel: Callable[..., tuple[T, Any]], /, *arguments: Any) -> T:
+        def fill(piece: Dataset) -> T:
+            return piece.fill(
+                jax.tree.map(operator.itemgetter(piece.span), out), kernel, *arguments
+            )
+
+        return self.reduce(fill, lambda *two: add(two))
+
+    def like(self, arrays: Any) -> Source:
+        return self._sample.like(arrays)
+
+    def vectors(self) -> Any:
+        parts = [jax.tree.map(np.copy, piece.vectors()) for piece in self.pieces()]
+        return jax.tree.map(lambda *v: np.concatenate(v), *parts or [self._sample.vectors()])
+
+    def numbers(self) -> np.ndarray:
+        return np.concatenate([np.empty(0, int), *(piece.numbers() for piece in self.pieces())])
+
+    def edit(self, function: Callable[[Any], Any]) -> "Stream":
+        edited = copy.copy(self)
+        edited._edits, edited.unlimited = [*self._edits, function], None
+        edited._describe(self._sample.edit(function))
+        return edited
+
+    def draw(self, size: int) -> Any:
+        """A pass costs so much that the whole sample is worth using."""
+        return self._sample.whole() if self._sample.count else None
+
+    def hold(self, arrays: Any) -> Source:
+        return self._sample.hold(arrays)
+
+    def constants(self) -> np.ndarray | None:
+        return self._constants
+
+
+def no_batches() -> InputError:
+    return InputError(
+        "The source gave no rows. It must return a fresh iterator of batches at each call."
+    )
+
+
+def changed() -> InputError:
+    return InputError(
+        "The source gave different rows than on its first pass, or none. It must return a fresh "
+        "iterator each time, of the same rows in the same order: pass a function that opens the "
+        "data anew, and seed any shuffling."
+    )
+
+
+def _cut(batches: Iterable[Batch], again: bool = False) -> Iterator[Batch]:
+    """Yield pieces of one size, and then the rest. Empty batches alone give one empty piece."""
+    held: list[Batch] = []
+    count, any_yet = 0, False
+    for batch in batches:
+        size, start = max(min(_PIECE_VALUES // _width(batch), 2**19), 2**12), 0
+        while count + len(batch[1]) - start >= size:
+            stop = start + size - count
+            yield _joined([*held, map_rows(operator.itemgetter(slice(start, stop)), batch)])
+            held, count, start, any_yet = [], 0, stop, True
+        if start < len(batch[1]) or not (held or any_yet):
+            # The source may reuse its buffers for the next batch.
+            held.append(map_rows(lambda values, start=start: np.array(values[start:]), batch))
+            count += len(batch[1]) - start
+    if held:
+        yield _joined(held)
+    elif not any_yet and not again:
+        raise no_batches()
+
+
+def _width(batch: Batch) -> int:
+    X = batch[0].X
+    return X.numeric.shape[1] + len(X.codes) if isinstance(X, CodedMatrix) else X.shape[1]
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    def join(*parts: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(parts[0] if len(parts) == 1 else np.concatenate(parts))
+
+    return map_rows(join, *batches)
+
+
+def _thinned(batch: Batch, rate: float, rng: np.random.Generator) -> Batch:
+    rows = np.flatnonzero(rng.random(len(batch[1]), np.float32) < rate)
+    return map_rows(lambda values: values.take(rows, axis=0), batch)
