@@ -6,21 +6,28 @@ function that returns another has done the preparation, and only the second is t
 
 import io
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from problems import Answer, Problem
 
 
-def jaxglm(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
+def family_of(problem: Problem) -> Any:
     import jaxglm as jg
 
     families = {
-        "gamma": jg.Gamma(link="log"),
-        "negative_binomial": jg.NegativeBinomial(2),
-        "tweedie": jg.Tweedie(1.5),
-        "unknown_theta": jg.NegativeBinomial(),
+        "gamma": lambda: jg.Gamma(link="log"),
+        "negative_binomial": lambda: jg.NegativeBinomial(2),
+        "tweedie": lambda: jg.Tweedie(1.5),
+        "unknown_theta": jg.NegativeBinomial,
     }
-    model = jg.fit(X, y, families.get(problem.family, problem.family))
+    return families.get(problem.family, lambda: problem.family)()
+
+
+def jaxglm(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
+    import jaxglm as jg
+
+    model = jg.fit(X, y, family_of(problem))
     return Answer(model.coef, model.se, model.deviance)
 
 
@@ -47,15 +54,22 @@ def rustystats(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
     return Answer(model.params, model.bse(), model.deviance)
 
 
+def statsmodels_family(problem: Problem) -> Any:
+    from statsmodels.api import families
+
+    known = {
+        "poisson": families.Poisson,
+        "binomial": families.Binomial,
+        "gamma": lambda: families.Gamma(families.links.Log()),
+        "tweedie": lambda: families.Tweedie(var_power=1.5),
+    }
+    return known[problem.family]()
+
+
 def statsmodels(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
     import statsmodels.api as sm
 
-    families = {
-        "poisson": sm.families.Poisson(),
-        "binomial": sm.families.Binomial(),
-        "gamma": sm.families.Gamma(sm.families.links.Log()),
-    }
-    model = sm.GLM(y, X, families[problem.family]).fit()
+    model = sm.GLM(y, X, statsmodels_family(problem)).fit()
     return Answer(model.params, model.bse, model.deviance)
 
 
@@ -66,7 +80,7 @@ def glum(problem: Problem, X: np.ndarray, y: np.ndarray) -> Answer:
         family=problem.family, fit_intercept=False, gradient_tol=1e-8
     )
     mu = model.fit(X, y).predict(X)
-    dispersion = None if problem.family == "gamma" else 1.0
+    dispersion = None if problem.family in ("gamma", "tweedie") else 1.0
     se = model.std_errors(X, y, mu, dispersion=dispersion, robust=False, expected_information=True)
     return Answer(model.coef_, se, model.family_instance.deviance(y, mu))
 

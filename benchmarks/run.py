@@ -8,6 +8,7 @@ import frames
 import numpy as np
 from measure import Measurement, measure, measure_loop_in_r, measure_refits_in_r, r_fitters
 from problems import Problem
+from startup import startup
 
 HEADLINE = [
     Problem("poisson", 1_000_000, 20),
@@ -207,7 +208,18 @@ def variance() -> None:
 if __name__ == "__main__":
     suites = {
         suite.__name__: suite
-        for suite in (dense, shapes, variance, theta, diagnostics, tables, inference, small, many)
+        for suite in (
+            dense,
+            shapes,
+            variance,
+            theta,
+            diagnostics,
+            tables,
+            inference,
+            small,
+            many,
+            startup,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=suites, help=f"any of: {', '.join(suites)}")

@@ -45,6 +45,17 @@ def kinds() -> plt.Figure:
     return figure
 
 
+def many() -> plt.Figure:
+    X, own = design(300).to_numpy(), np.random.default_rng(6)
+    eta = own.normal([1, 0.3, 0], [0.7, 0.2, 0.2], (10_000, 3)) @ X.T
+    eta[:150] -= own.uniform(0, 0.3, (150, 1)) * X[:, 2] ** 2
+    eta[150:300] += own.normal(0, own.uniform(0, 0.6, (150, 1)), (150, 300))
+    Y = own.poisson(np.exp(eta))
+    Y[300:450] *= own.random((150, 300)) > own.uniform(0, 0.2, (150, 1))
+    Y[450:500, 0] += own.integers(5, 50, 50)
+    return jg.fit_many(X, Y, "poisson").plot()
+
+
 def faults() -> plt.Figure:
     X = design(2000)
     eta, (figure, axes) = X @ [1.5, 0.6, 0.25], grid(4, 2)
@@ -88,6 +99,6 @@ def wrong_variance(n: int = 1000, runs: int = 2000) -> pd.DataFrame:
 if __name__ == "__main__":
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).with_name("figures"))
     folder.mkdir(exist_ok=True)
-    for draw_figure in (contours, kinds, faults):
+    for draw_figure in (contours, kinds, faults, many):
         draw_figure().savefig(folder / f"{draw_figure.__name__}.png", dpi=90)
     print(f"\n{wrong_variance().round(4)}")

@@ -55,6 +55,13 @@ def select(condition: jax.typing.ArrayLike, if_true: T, if_false: T) -> T:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
+def first_true(conditions: list[Any], choices: list[Any], default: Any) -> jax.Array:
+    """Do as `jnp.select`, whose search would be compiled apart from the code around it."""
+    for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
+        default = jnp.where(condition, choice, default)
+    return default
+
+
 @jax.custom_batching.custom_vmap
 def share(flag: jax.Array) -> jax.Array:
     """Return the flag as a number, or under `vmap` the share of the batch for which it is set."""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 import jaxglm as jg
@@ -69,6 +70,13 @@ MODELS = {
     "drawn_on_line": _drawn(_on_line, (-np.inf, np.inf), "identity"),
 }
 seeds = st.integers(0, 2**32 - 1)
+
+
+def mostly_slow(cases, *quick):
+    """Mark as slow all but the cases at these positions. Each compiles programs of its own."""
+    marks = [() if i in quick else pytest.mark.slow for i in range(len(cases))]
+    values = [case if isinstance(case, tuple) else (case,) for case in cases]
+    return [pytest.param(*v, marks=mark) for v, mark in zip(values, marks, strict=True)]
 
 
 def design(rng, n=60, p=3):

@@ -78,8 +78,8 @@ class Basis(NamedTuple):
     @property
     def diagonal(self) -> Array:
         if self.own is None:
-            return jnp.diagonal(self.vectors)
-        return self.scales.at[self.own].set(jnp.diagonal(self.vectors[self.own]))
+            return _diagonal(self.vectors)
+        return self.scales.at[self.own].set(_diagonal(self.vectors[self.own]))
 
     def whiten(self, values: Tensor) -> Tensor:
         """Return T' values, where T has a t for each column and T T' inverts the information."""
@@ -128,7 +128,7 @@ class Basis(NamedTuple):
 
         def plain() -> tuple[Array, Array]:
             gram = X.gram(weights)
-            return gram, jnp.diagonal(gram) if self.own is None else X.squares(weights)
+            return gram, _diagonal(gram) if self.own is None else X.squares(weights)
 
         def rotated() -> tuple[Array, Array]:
             unchanged = Basis.identity(self.aliased, self.own).vectors
@@ -158,7 +158,7 @@ class Basis(NamedTuple):
         """
         (gram, cross), old = self.express(gram, lengths), self.vectors
         active, scales, aliased = ~self._of_own(self.aliased), self.scales, self.aliased
-        sizes, definite = active * jnp.abs(jnp.diagonal(gram)), jnp.ones((), bool)
+        sizes, definite = active * jnp.abs(_diagonal(gram)), jnp.ones((), bool)
         if cross is not None:
             present = (scales > 0) & ~aliased
             aliased |= present & (lengths == 0) & find_rank
@@ -206,6 +206,14 @@ class Basis(NamedTuple):
         return _by_row(self.scales, values)
 
 
+def _diagonal(matrix: Array) -> Array:
+    """`jnp.diagonal` is a gather, which XLA compiles apart from the code around it."""
+    rows, columns = matrix.shape
+    return lax.slice(
+        matrix.ravel(), [0], [min(rows, columns) * (columns + 1) - columns], [columns + 1]
+    )
+
+
 def _by_row(factors: Tensor, values: Tensor) -> Tensor:
     return factors.reshape(-1, *[1] * (values.ndim - 1)) * values
 
@@ -234,7 +242,7 @@ def _orthogonalize(gram: Array, floors: Array) -> tuple[Array, Array]:
         return lax.dynamic_update_slice_in_dim(stack - panel @ multiples, panel, start, 1)
 
     stack = lax.fori_loop(0, size // _PANEL, eliminate, jnp.concatenate([gram, jnp.eye(size)]))
-    return stack[size : size + width, :width], jnp.diagonal(stack)[:width]
+    return stack[size : size + width, :width], _diagonal(stack)[:width]
 
 
 def _orthogonalize_panel(gram: Array, floors: Array) -> tuple[Array, Array]:
@@ -245,4 +253,4 @@ def _orthogonalize_panel(gram: Array, floors: Array) -> tuple[Array, Array]:
         return stack - jnp.outer(stack[:, j], jnp.where(wanted, stack[j] / stack[j, j], 0))
 
     stack = lax.fori_loop(0, size, eliminate, jnp.concatenate([gram, jnp.eye(size)]))
-    return stack[size:], jnp.diagonal(stack)
+    return stack[size:], _diagonal(stack)

@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxglm.precision import is_double
-
 
 class Observations(NamedTuple):
     """Whole arrays, a slab's windows on them, or one block. All but X and y may be None.
@@ -53,8 +51,6 @@ def fingerprint(block: Observations, positions: Array) -> Array:
 
     The vectors' hashes do not depend on how the rows are cut into blocks, but X's does.
     """
-    if not is_double():  # Only the core runs so, and it keeps no arrays.
-        return jnp.zeros(0, "uint32")
     vectors = (
         0 if v is None else jnp.where(positions >= 0, _mix(v, positions), 0).sum()
         for v in block[1:-1]

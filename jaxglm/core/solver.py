@@ -2,7 +2,7 @@
 
 A fit passes through three phases, all made of the same sweep and the same `step`.
 
-1. From a constant, valid eta it finds the rank and the coefficients nearest to that eta.
+1. From a constant, valid eta it finds the rank, and coefficients that are valid too.
 2. It takes Newton steps, or Fisher steps where the observed information is indefinite. A step is
    halved until it stays in range and raises the quasi-likelihood.
 3. When a step has become tiny, a closing sweep confirms the optimum, and measures the expected
@@ -27,7 +27,7 @@ from jaxglm.core.theta import Theta
 from jaxglm.core.totals import Closed, Totals, close, measure
 from jaxglm.families import Family
 from jaxglm.precision import ByPrecision
-from jaxglm.pytree import select, share
+from jaxglm.pytree import first_true, select, share
 
 TOLERANCE = 1e-8  # The longest step, in standard errors, that counts as having converged.
 _CLOSE_AFTER = 1e-6  # Newton's method squares this, which is well inside the tolerance.
@@ -107,7 +107,7 @@ def step(family: Family, state: State, totals: Totals) -> State:
         lambda: _advance(family, state, totals),
         lambda: _retreat(family, state, totals),
     )
-    status = jnp.select(
+    status = first_true(
         [
             new.status != Status.RUNNING,
             ~valid & (state.length == 0),
@@ -122,7 +122,7 @@ def step(family: Family, state: State, totals: Totals) -> State:
 
 
 def _retreat(family: Family, state: State, totals: Totals) -> State:
-    length = state.length / jnp.select([state.length > 0.1, state.length > 1e-6], [2, 4], 32)
+    length = state.length / first_true([state.length > 0.1, state.length > 1e-6], [2, 4], 32)
     barrier = state.barrier
     if family.edges():
         collided = (totals.sums.outside > 0) & (state.shift == 0)
@@ -217,7 +217,7 @@ def _conclude(
         expected=almost & ~back,
         closing=almost & ~back,
         sure=arrived & ~old.expected,
-        status=jnp.select([suspect | lost, done & holds, done], outcomes, old.status),
+        status=first_true([suspect | lost, done & holds, done], outcomes, old.status),
     )
 
 
@@ -261,13 +261,20 @@ def solve_slab(slab: Slab, family: Family, options: Options, stragglers: Any = 0
 
     def iterate(state: State) -> State:
         totals = slab.total(measure_next, family, state._replace(closing=None))
-        return select(state.status == Status.RUNNING, step(family, state, totals), state)
+        # With a canonical link, a closing sweep would measure nothing that this one has not.
+        ready = state._replace(closing=state.closing | (family.canonical and not options.penalty))
+        return step(family, ready, totals)
 
-    state = begin(family, slab.total(survey, family), options)
-    state = lax.while_loop(lambda s: share(s.status == Status.RUNNING) > stragglers, iterate, state)
+    def unfinished(state: State) -> Array:
+        running = state.status == Status.RUNNING
+        return running & (share(running) > stragglers)
+
+    state = lax.while_loop(unfinished, iterate, begin(family, slab.total(survey, family), options))
     known = family.given(1 / state.theta.alpha) if state.theta else family
-    return Solution.of(state, slab.total(_close, known, state.coef))
+    return Solution.of(state, slab.total(_close, known, state.coef, options.hashed))
 
 
-def _close(block: Observations, positions: Array, family: Family, coef: Array) -> Closed:
-    return close(block, positions, family, block.linear_predictor(coef))
+def _close(
+    block: Observations, positions: Array, family: Family, coef: Array, hashed: Any
+) -> Closed:
+    return close(block, positions, family, block.linear_predictor(coef), hashed is not None)

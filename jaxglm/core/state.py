@@ -40,6 +40,8 @@ class Options(NamedTuple):
         Whether to stop at the first sign of separation.
     excluded, own
         Columns to leave out, and the design's columns that are not absorbed. See `Basis.identity`.
+    hashed
+        Anything but None, if a slab's solution needs the data's fingerprint.
     alpha, peak
         Where 1 / theta starts, if the family leaves it unknown, and where it has a peak already
         known. A climb that gets half way there has `Status.JOINED` the one that found it.
@@ -53,6 +55,7 @@ class Options(NamedTuple):
     excluded: Any = False
     own: Any = None
     peak: Any = math.inf
+    hashed: Any = None
 
 
 class State(NamedTuple):

@@ -12,6 +12,7 @@ from jax import Array
 
 from jaxglm.core.basis import Basis
 from jaxglm.core.observations import Observations
+from jaxglm.pytree import first_true
 
 _LEAP = 0.1  # A longer step in log(alpha) is taken alone, and the coefficients follow.
 _SHIFT = 10  # From here on, Stirling's series is exact to rounding.
@@ -103,7 +104,7 @@ class Theta(NamedTuple):
         overshoots = alpha * bend + slope <= 0
         in_logs = jnp.where(overshoots, 0, jnp.maximum(alpha * bend - slope, 0))
         factor = jnp.exp(jnp.clip(slope / in_logs, -radius, radius))
-        new = jnp.select(
+        new = first_true(
             [(slope <= 0) & overshoots & (alpha * slope > -1e-2), alpha == 0],
             [0, slope / jnp.abs(bend)],
             alpha * factor,

@@ -14,7 +14,7 @@ from jaxglm.core.barrier import Barrier
 from jaxglm.core.basis import Basis
 from jaxglm.core.observations import Observations, fingerprint
 from jaxglm.families import Family
-from jaxglm.pytree import T, anywhere
+from jaxglm.pytree import T, anywhere, select
 
 
 def _radau(order: int) -> tuple[np.ndarray, np.ndarray]:
@@ -93,7 +93,7 @@ class Closed(NamedTuple):
     deviance: Array
     pearson: Array
     n_obs: Array
-    fingerprint: Array
+    fingerprint: Array | None
 
 
 class Totals(NamedTuple):
@@ -159,11 +159,22 @@ def measure(
     information, crowding = weighted(family.information(eta)), repulsion(eta, 2)
     pull = score + trial.barrier.strength * repulsion(eta, 1)
     curvature = jnp.where(trial.expected, information, -slope) + trial.barrier.stiffness * crowding
-    # Until the shift is gone the aim is only to lose it, moving least the rows nearest an edge.
-    nearness = crowding / sum((trial.anchor - edge) ** -2 for edge in edges) if edges else 1
-    resistance = weighted(family.information(trial.anchor) * nearness)
-    curvature = jnp.where(trial.shift > 0, resistance, curvature)
-    pull = jnp.where(trial.shift > 0, resistance * trial.shift * (trial.anchor - offset), pull)
+
+    def unshifted() -> tuple[Array, Array]:
+        """Until the shift is gone the aim is to lose it, moving least the rows nearest an edge."""
+        if family.concave:  # Any start leads to the one peak, so aim halfway to the responses.
+            aim = family.link((y + family.mean(trial.anchor).value) / 2)
+            resistance = weighted(family.information(aim))
+            extra = weighted(family.information(aim) * (aim - eta) + family.score(y, aim))
+        else:
+            nearness = crowding / sum((trial.anchor - e) ** -2 for e in edges) if edges else 1
+            resistance = weighted(family.information(trial.anchor) * nearness)
+            extra = jnp.zeros(())
+        return resistance, resistance * trial.shift * (trial.anchor - offset) + extra
+
+    curvature, pull = select(
+        trial.shift > 0, _if(anywhere(trial.shift > 0), unshifted), (curvature, pull)
+    )
 
     inside = information >= 0
     for edge in edges:
@@ -200,7 +211,9 @@ def measure(
     return Totals(total_score, gram, lengths, scalars, path, moving, closed, slopes)
 
 
-def close(block: Observations, positions: Array, family: Family, eta: Array) -> Closed:
+def close(
+    block: Observations, positions: Array, family: Family, eta: Array, hashed: bool = True
+) -> Closed:
     weights, mean = block.total_weights(positions), family.mean(eta)
     pearson = (
         jnp.zeros(1) if family.fixed_dispersion else kinds.pearson(family, block.y, mean, weights)
@@ -209,7 +222,7 @@ def close(block: Observations, positions: Array, family: Family, eta: Array) -> 
         deviance=(kinds.deviance(family, block.y, mean, weights) ** 2).sum(),
         pearson=(pearson**2).sum(),
         n_obs=block.copies(positions).sum(),
-        fingerprint=fingerprint(block, positions),
+        fingerprint=fingerprint(block, positions) if hashed else None,
     )
 
 

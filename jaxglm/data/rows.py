@@ -66,6 +66,14 @@ class Rows(Slabs, Dataset):
         if isinstance(X, CodedMatrix):
             self.coding = X.columns
 
+    @classmethod
+    def owning(cls, arrays: Any) -> "Rows":
+        """Copy small arrays, which costs little. Only then may a fit to them go without a hash."""
+        rows = cls(arrays)
+        if rows.layout.small:
+            rows.arrays = arrays._make(a if a is None else a.copy() for a in arrays)
+        return rows
+
     def slab(self, span: slice) -> Slab:
         return self.layout.slab(self.arrays, span)
 
@@ -119,18 +127,19 @@ class Rows(Slabs, Dataset):
         X, used = self.arrays.X, used_rows(self.arrays)
         if not used.any():
             return None
-        values = np.array(X[np.argmax(used)], float)
+        first = np.array(X[used.argmax()], float)
 
-        def varies(some: slice, columns: slice | int) -> np.ndarray:
-            return (X[some, columns] != values[columns]).T.any(axis=-1, where=used[some])
+        def varies(rows: slice, columns: slice | int) -> np.ndarray:
+            return ((X[rows, columns] != first[columns]).T & used[rows]).any(axis=-1)
 
-        values[varies(slice(None, None, self.count // 64 + 1), slice(None)) | (values == 0)] = (
-            np.nan
-        )
-        for column in np.flatnonzero(~np.isnan(values)).tolist():
-            if self.sum(functools.partial(varies, columns=column), self.spans):
-                values[column] = np.nan
-        return values
+        # A few rows rule out most columns, and the rest are read on all cores.
+        constant = (first != 0) & ~varies(slice(None, None, self.count // 16 + 1), slice(None))
+        for column in constant.nonzero()[0].tolist():
+            read = functools.partial(varies, columns=column)
+            constant[column] = not (
+                read(slice(None)) if self.layout.small else self.sum(read, self.spans)
+            )
+        return np.where(constant, first, np.nan)
 
 
 @final

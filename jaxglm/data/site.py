@@ -95,15 +95,10 @@ class Site(NamedTuple):
         data = arrays.observations(X, family=family, **vectors, partial=self.hosts)
         if self.mesh:
             return Placed(data, self.mesh)
-        if (
-            rows := Rows(data)
-        ).layout.small:  # A small copy costs little, and cannot be overwritten.
-            return Rows(jax.tree.map(np.copy, data))
-        return (
-            Placed(data, self.devices())
-            if is_accelerator(self.device) and self._has_room(data)
-            else rows
-        )
+        rows = Rows.owning(data)
+        if not rows.layout.small and is_accelerator(self.device) and self._has_room(data):
+            return Placed(data, self.devices())
+        return rows
 
     def devices(self) -> Mesh:
         device = (

@@ -126,7 +126,8 @@ class Source:
             with self.computing():
                 return add(map(function, some))
 
-        lanes = min(WORKERS, len(tasks))
+        if (lanes := min(WORKERS, len(tasks))) == 1:
+            return lane(tasks)
         others = _pool().map(lane, [tasks[i::lanes] for i in range(1, lanes)])
         return add([lane(tasks[::lanes]), *others])
 
@@ -182,6 +183,12 @@ class Dataset(Source):
         return limited
 
 
+def without_design(rows: Source) -> Any:
+    """Return the observations with a column of ones for X, and no limits."""
+    ones = np.broadcast_to(1.0, (*[1] * len(rows.shape), rows.count, 1))
+    return rows.vectors()._replace(X=ones, limit=None)
+
+
 def common_values(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Merge two results of `Dataset.constants`."""
     return np.where(a == b, a, np.nan)
@@ -212,7 +219,7 @@ def add(terms: Iterable[T]) -> T:
 
 def plain(value: Any) -> Any:
     """Return one model's number as Python's, and many models' as an array."""
-    return value if np.ndim(value) else np.asarray(value).item()
+    return array if (array := np.asarray(value)).ndim else array.item()
 
 
 def across(value: Any) -> np.ndarray:

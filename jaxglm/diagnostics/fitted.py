@@ -15,7 +15,7 @@ from jaxglm.core.moments import Point
 from jaxglm.core.observations import Observations, fingerprint
 from jaxglm.core.state import Solution
 from jaxglm.data.arrays import as_column, as_count
-from jaxglm.data.source import Source, across, plain
+from jaxglm.data.source import Source, across, plain, without_design
 from jaxglm.diagnostics import checks
 from jaxglm.diagnostics.distribution import Distribution, NegativeBinomials, uniforms
 from jaxglm.distributions.likelihood import Likelihood, is_proper, law_of, require_law
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 T = TypeVar("T")
+
+_BY_ROW = ("linear_predictor", "fitted", "working_weights", "used", "_vectors", "_leverage")
 
 
 class Fitted:
@@ -204,7 +206,9 @@ class Fitted:
         if not ((law := law_of(self.family)) and law.discrete):
             return self._if_proper("dispersion")
         # This spares the likelihood's factorials.
-        proper = self.reduce(lambda part: is_proper(law, part._vectors), np.logical_and)
+        proper = self.reduce(
+            lambda part: is_proper(law, part._vectors), np.logical_and, design=False
+        )
         return plain(np.where(proper, 1.0, np.nan)) if proper.any() else None
 
     @property
@@ -257,38 +261,37 @@ class Fitted:
             self._from_eta("score"), self.frequencies, out=np.zeros(self.y.shape), where=self.used
         )
 
-    def verify(self) -> None:
-        """Raise an error if the fit's arrays have been overwritten."""
-        if self._guarded:
-            self._verify(self._rows.total(fingerprint))
+    def verify(self, *, design: bool = True) -> None:
+        """Raise an error if the fit's arrays, with X or without it, have been overwritten."""
+        if not self._guarded:
+            return
+        if design:
+            return self._verify(self._rows.total(fingerprint))
+        hashes = self._rows.like(without_design(self._rows)).total(fingerprint)
+        return self._verify(np.where(np.arange(5) > 0, hashes, self._solution.fingerprint))
 
     def total(self, kernel: Callable[..., Any], point: Point, *arguments: Any) -> Any:
         """Sum ``kernel(block, positions, point, *arguments)`` over the rows, if they are intact."""
-        hashes, sums = self._rows.total(_checked(kernel), point, *arguments)
+        hashes, sums = self._rows.total(_checked(kernel, self._guarded), point, *arguments)
         self._verify(hashes)
         return sums
 
-    def reduce(self, function: Callable[[Self], T], merge: Callable[[T, T], T]) -> T:
+    def reduce(
+        self, function: Callable[[Self], T], merge: Callable[[T, T], T], *, design: bool = True
+    ) -> T:
         """Merge a function's results for the same model on each piece of its rows."""
 
         def apply(piece: Source) -> T:
             if piece is self._rows:
                 return function(self)
             part = copy.copy(self)
-            for name in (
-                "linear_predictor",
-                "fitted",
-                "working_weights",
-                "used",
-                "_vectors",
-                "_leverage",
-            ):
+            for name in _BY_ROW:
                 vars(part).pop(name, None)
             part._source, part._whole = piece, self
             return function(part)
 
         if self._guarded and next(self._rows.pieces()) is not self._rows:
-            self.verify()  # A piece cannot.
+            self.verify(design=design)  # A piece cannot.
         return self._rows.reduce(apply, merge)
 
     @functools.cached_property
@@ -301,7 +304,7 @@ class Fitted:
     def _likelihood(self) -> Likelihood | None:
         if law_of(self.family) is None:
             return None
-        self.verify()
+        self.verify(design=False)
         likelihood = Likelihood.of(self.family, self._rows, self.deviance)
         return likelihood if np.any(likelihood.proper) else None
 
@@ -315,7 +318,7 @@ class Fitted:
     @functools.cached_property
     def _vectors(self) -> Observations:
         """Checked copies of everything but X."""
-        self.verify()
+        self.verify(design=False)
         vectors = self._rows.vectors()
         ones = np.broadcast_to(1.0, vectors.y.shape)
         filled = (
@@ -362,7 +365,7 @@ class Fitted:
 
     def map(self, kernel: Callable[..., Any], out: Any, *arguments: Any) -> Any:
         """Fill `out` with a kernel's values for each row. See `total`."""
-        self._verify(self._rows.fill(out, _checked(kernel), self.point, *arguments))
+        self._verify(self._rows.fill(out, _checked(kernel, self._guarded), self.point, *arguments))
         return out
 
     def _from_eta(self, quantity: str) -> np.ndarray:
@@ -372,7 +375,7 @@ class Fitted:
 
     @property
     def _guarded(self) -> bool:
-        return self._rows.exposed and not self._whole
+        return self._rows.exposed and self._solution.fingerprint is not None and not self._whole
 
     def _verify(self, hashes: Any) -> None:
         if self._guarded and (changed := np.nonzero(hashes != self._solution.fingerprint)[-1]).size:
@@ -389,9 +392,9 @@ def _frozen(values: np.ndarray) -> np.ndarray:
 
 
 @functools.cache
-def _checked(kernel: Callable[..., Any]) -> Callable[..., Any]:
+def _checked(kernel: Callable[..., Any], hashed: bool) -> Callable[..., Any]:
     return lambda block, positions, *rest: (
-        fingerprint(block, positions),
+        fingerprint(block, positions) if hashed else None,
         kernel(block, positions, *rest),
     )
 

@@ -85,6 +85,11 @@ class Family(PyTree):
         return type(self.link) is self.variance.canonical_link
 
     @property
+    def concave(self) -> bool:
+        """Whether the quasi-likelihood is known to be concave for all eta, and so has one peak."""
+        return self.canonical or type(self.link) in self.variance.concave_links
+
+    @property
     def stabilized(self) -> bool:
         """Whether the expected information is known not to depend on the mean."""
         return type(self.link) is self.variance.stabilizing_link

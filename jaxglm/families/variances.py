@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxglm.families.domain import POSITIVE, REAL, UNIT, Domain, Mean
-from jaxglm.families.links import Identity, Link, Log, Logit
+from jaxglm.families.links import Cloglog, Identity, Link, Log, Logit, Loglog, Probit
 from jaxglm.families.quadrature import integrate
 from jaxglm.families.scaled import Number, Scaled
 from jaxglm.precision import ByPrecision
@@ -31,6 +31,7 @@ class Variance(PyTree):
 
     canonical_link: ClassVar[type[Link] | None] = None
     stabilizing_link: ClassVar[type[Link] | None] = None
+    concave_links: ClassVar[tuple[type[Link], ...]] = ()  # Others than the canonical.
 
     @property
     def domain(self) -> Domain:
@@ -180,6 +181,7 @@ class BinomialVariance(Variance):
 
     domain = UNIT
     canonical_link = Logit
+    concave_links = (Probit, Cloglog, Loglog)
 
     def __call__(self, mean: Mean) -> Scaled:
         return mean.above * mean.below
@@ -206,6 +208,7 @@ class GammaVariance(Variance):
     """V = mu ** 2."""
 
     stabilizing_link = Log
+    concave_links = (Log,)
 
     def __call__(self, mean: Mean) -> Scaled:
         return mean.above * mean.above
@@ -262,6 +265,7 @@ class NegativeBinomialVariance(Variance):
     """V = mu + mu ** 2 / theta, which is the Poisson variance at theta = inf."""
 
     theta: Number
+    concave_links = (Log,)
 
     def __call__(self, mean: Mean) -> Scaled:
         excess = mean.value / self.theta

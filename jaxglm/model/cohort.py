@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, final
 import jax
 import numpy as np
 
-from jaxglm.core.observations import fingerprint
 from jaxglm.data.rows import Rows
 from jaxglm.data.stack import Stack
 from jaxglm.model.driver import Optimum
@@ -71,7 +70,7 @@ class Batch(Estimates):
         self.cohort, self.members, self.models = cohort, members, cohort.models[members]
 
     def fit(self, member: int) -> Fit:
-        """Return one model on its own rows alone, which are copied unless they are large."""
+        """Return one model on its own rows alone, copying them if they lie among others."""
         self.verify()
         (rows, family, solution, separation), cohort = self.optimum, self.cohort
         if self.shape:
@@ -88,7 +87,7 @@ class Batch(Estimates):
             data = jax.tree.map(lambda values: values[present], data)
             rows = Rows(data._replace(limit=None))
             rows = rows if data.limit is None else rows.with_limits(lambda _: data.limit)
-            solution = solution._replace(fingerprint=rows.total(fingerprint))
+            solution = solution._replace(fingerprint=None)
         if selection:
             selection = selection._replace(rows=selection.rows[present])
             formula = f"{cohort.responses[member]} ~{str(schema.formula).partition('~')[2]}"

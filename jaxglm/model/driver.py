@@ -47,7 +47,7 @@ class Optimum(NamedTuple):
     @property
     def rank(self) -> Any:
         aliased = (self.separation or self.solution.basis).aliased
-        return plain(np.broadcast_to(~aliased, self.solution.coef.shape).sum(axis=-1))
+        return plain((~aliased).sum(axis=-1) + np.zeros(np.shape(self.solution.status), int))
 
     def again(self, family: Family, options: Options, progress: bool | None = False) -> "Optimum":
         """Refit from here, with a family of the same range and link, and so the same separation."""
@@ -103,7 +103,7 @@ def completed(family: Family, solution: Solution) -> Family:
 
 
 def _solve(rows: Dataset, family: Family, options: Options, progress: bool | None) -> Solution:
-    start = rows.padded(np.broadcast_to(options.start, rows.columns))
+    start = rows.padded(np.full(rows.columns, options.start))
     options = options._replace(
         start=start, excluded=excluded_mask(rows, options.excluded), own=rows.own
     )

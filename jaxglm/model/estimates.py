@@ -83,7 +83,7 @@ class Estimates(Fitted):
     @functools.cached_property
     def null_deviance(self) -> Any:
         """The deviance of the offset with an intercept, or of the offset alone if X has none."""
-        self.verify()
+        self.verify(design=False)
         return null_deviance(self._rows, self.family, self.settings, bool(self.schema.intercept))
 
     @property

@@ -83,7 +83,7 @@ class _Job(NamedTuple):
                 raise InputError(
                     f"A parameter of the {family.name} family is missing or out of range."
                 )
-            rows = Rows(
+            rows = Rows.owning(
                 arrays.observations(
                     data.X, data.y, family, data.weights, data.frequencies, data.offset, None
                 )
@@ -157,7 +157,7 @@ class _Job(NamedTuple):
         def attempt(some: Any, stragglers: float) -> Solution:
             job, start = self.select(some), alpha if self.family.unknown else None
             options = Options(job.start, job.settings.max_iter, alpha > 0, alpha=start)
-            options = options._replace(excluded=job.excluded[None], peak=peaks[some])
+            options = options._replace(excluded=job.excluded[None], peak=peaks[some], hashed=True)
             return job.stack.apply(solver.solve_slab, job.family, options, stragglers)
 
         solution = attempt(slice(None), _STRAGGLERS * (len(self.models) > 8 * self.stack.chunk))

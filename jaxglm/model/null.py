@@ -7,17 +7,13 @@ from jax import Array
 
 from jaxglm.core import totals
 from jaxglm.core.observations import Observations
-from jaxglm.data.source import plain
+from jaxglm.data.source import plain, without_design
 from jaxglm.families import Family
 from jaxglm.model.estimators import Settings, estimate
 from jaxglm.model.many import optima
 
 
 def null_deviance(rows: Any, family: Family, settings: Settings, has_intercept: bool) -> Any:
-    def without_design(piece: Any) -> Observations:
-        ones = np.broadcast_to(1.0, (*[1] * len(piece.shape), piece.count, 1))
-        return piece.vectors()._replace(X=ones, limit=None)
-
     rows = rows.like(without_design(rows)) if rows.shape else rows.edit(without_design)
     settings = settings._replace(max_iter=100)
     if not has_intercept:  # The offset alone may be out of range.

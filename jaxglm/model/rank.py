@@ -23,7 +23,7 @@ class Weighted(NamedTuple):
 
 
 def excluded_mask(rows: Source, excluded: Any) -> np.ndarray:
-    return rows.padded(np.broadcast_to(excluded, rows.columns)) > 0
+    return rows.padded(np.full(rows.columns, excluded)) > 0
 
 
 def blank_basis(rows: Source, excluded: Any) -> Basis:

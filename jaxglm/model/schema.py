@@ -1,5 +1,6 @@
 """What a model's columns mean, and what it needs in order to predict."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -95,4 +96,4 @@ def find_intercept(rows: Dataset) -> int | None:
     """Return the first column that is constant and not zero on the rows with weight."""
     if (constants := rows.constants()) is None:
         raise no_weight()
-    return next(iter(np.flatnonzero(~np.isnan(constants)).tolist()), None)
+    return next((j for j, value in enumerate(constants.tolist()) if not math.isnan(value)), None)

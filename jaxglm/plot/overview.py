@@ -67,4 +67,4 @@ def _volcano(ax: "Axes", name: str, table: "pd.DataFrame", labels: int) -> None:
     canvas.name_axes(ax, _EFFECTS[name], "q-value")
     worst = np.lexsort((-np.abs(table.statistic), -y))[: min(labels, flagged.sum())]
     models = [", ".join(map(str, table.index[place][:-1])) for place in worst]
-    canvas.Labels(ax).name(x[worst], y[worst], models)
+    canvas.Labels(ax, x[flagged], y[flagged]).name(x[worst], y[worst], models)

@@ -41,7 +41,8 @@ def qq(fit: Fitted, *, simulations: int = 0, seed: int = 0, ax: "Axes | None" = 
         }
         ax.fill_between(plot.expected, *plot.envelope, **band)
         ax.plot(plot.expected[[0, -1]], plot.expected[[0, -1]], color="0.2", linewidth=0.6)
-    ax.set_ylim(canvas.padded(plot.observed, margin=0.08, include=plot.expected[[0, -1]]))
+    reach = plot.expected if plot.envelope is None else plot.envelope
+    ax.set_ylim(canvas.padded(plot.observed, margin=0.05, include=[reach.min(), reach.max()]))
     canvas.scatter(ax, Cloud.of(plot.expected, plot.observed))
     name = "Standardized Pearson residual" if plot.envelope is None else "Quantile residual"
     canvas.name_axes(ax, "Normal quantile", name)

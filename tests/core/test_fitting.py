@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxglm as jg
 from jaxglm import core
-from tests.models import counts, design
+from tests.models import counts, design, mostly_slow
 
 # Each takes a parameter, whether or not it has a use for one. Together they have every link.
 FAMILIES = {
@@ -44,7 +44,7 @@ def problem(seed=0, n=40):
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize("build", FAMILIES.values(), ids=FAMILIES)
+@pytest.mark.parametrize("build", mostly_slow(FAMILIES.values(), 8), ids=FAMILIES)
 def test_a_fit_and_its_gradient_are_those_of_the_top_level(build):
     def measures(fit, X, y, weights, offset, k):
         model = fit(X, y, build(k), weights=weights, offset=offset)
@@ -98,6 +98,7 @@ def test_one_bad_model_in_a_batch_spoils_no_other():
     assert_allclose(core.leverage("poisson", X, model.fitted), model.leverage(), rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize("name", ["probit", "quasi"])
 def test_the_gradient_in_y_is_right_on_the_ends(name):
@@ -122,7 +123,9 @@ def test_leverage_has_a_gradient():
     assert_allclose(jax.grad(first)(mu) @ weights, change, rtol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["probit", "cloglog", "gamma", "negative_binomial", "quasi"])
+@pytest.mark.parametrize(
+    "name", mostly_slow(["probit", "cloglog", "gamma", "negative_binomial", "quasi"], 2)
+)
 def test_single_precision_must_be_asked_for(name):
     X, y, weights, offset, k = problem()
     X, family = np.c_[X + np.array([0, 30, 0]), X[:, 1] - X[:, 2]], FAMILIES[name](k)

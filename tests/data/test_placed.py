@@ -27,6 +27,7 @@ def shard(array, mesh):
         return jax.device_put(array, NamedSharding(mesh, PartitionSpec(("a", "b"))))
 
 
+@pytest.mark.slow
 def test_a_mesh_with_aliasing_and_separation_equals_a_fit_in_memory(mesh):
     data = awkward(6001)
     got, expected = (quietly(jg.fit, family="poisson", **data, **o) for o in ({"mesh": mesh}, {}))
@@ -121,6 +122,7 @@ def test_float32_products_never_drop_to_tf32():
     assert all("HIGHEST" in line for line in products)
 
 
+@pytest.mark.slow
 def test_two_processes_get_the_same_fits_and_errors():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

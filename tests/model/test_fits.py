@@ -10,7 +10,7 @@ from statsmodels.stats.multitest import multipletests
 import jaxglm as jg
 from jaxglm.model import progress
 from tests.batches import assert_batch_is_loop, calls, quietly
-from tests.models import design, seeds
+from tests.models import design, mostly_slow, seeds
 
 N = 60
 CLUSTERS = np.arange(N) % 7
@@ -27,7 +27,7 @@ def species(seed, size=8, theta=2.0):
     return X, rng.poisson(rng.gamma(theta, mu / theta)).astype(float)
 
 
-@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+@pytest.mark.parametrize("family", mostly_slow(["poisson", "negative_binomial"], 0))
 @settings(max_examples=3)
 @given(seed=seeds)
 def test_many_responses_equal_a_loop(family, seed):
@@ -39,6 +39,7 @@ def test_many_responses_equal_a_loop(family, seed):
     assert_batch_is_loop(fits, lambda i: jg.fit(X, Y[i], family), EVERYTHING)
 
 
+@pytest.mark.slow
 @settings(max_examples=3)
 @given(seed=seeds)
 def test_awkward_designs_and_weights_equal_a_loop(seed):

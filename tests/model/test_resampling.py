@@ -61,7 +61,9 @@ def test_simulated_envelopes_hold_a_right_model_and_not_a_wrong_one():
     for seed in range(40):
         model = jg.fit(*counts(seed), "poisson")
         plot = spread.quantile_plot(model, seed, simulations=100)
-        inside.append(((plot.envelope[0] < plot.observed) & (plot.observed < plot.envelope[1])).all())
+        inside.append(
+            ((plot.envelope[0] < plot.observed) & (plot.observed < plot.envelope[1])).all()
+        )
         request = picture.Request("pearson", "scale")
         others = picture.envelope(model, request, 100, seed).smooth(2 / 3).value
         own = picture.Picture.of(model, request).bins.smooth(2 / 3).value
