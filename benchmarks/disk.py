@@ -67,7 +67,8 @@ def run(folder: Path, how: str, count: int) -> str:
     np.testing.assert_array_less(np.abs(model.coef - np.linspace(0.4, -0.3, COLUMNS)), 5 * model.se)
     model.cov("HC3"), model.check(), jg.plot.residuals(model)
     after = time.perf_counter() - start - seconds
-    return f"{how:8}{count:12,}{seconds:8.2f}{1e9 * seconds / count:8.0f}{made:8}{after:14.1f}{peak[0]:8.2f}"
+    times = f"{seconds:8.2f}{1e9 * seconds / count:8.0f}{made:8}{after:14.1f}"
+    return f"{how:8}{count:12,}{times}{peak[0]:8.2f}"
 
 
 if __name__ == "__main__":

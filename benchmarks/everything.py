@@ -117,7 +117,7 @@ def statsmodels(problem: Problem, d: Data, path: Path) -> Tasks:
         ),
         "confint": m.conf_int,
         "wald_test": lambda: m.wald_test(np.eye(problem.p)[1:], scalar=True),
-        "aic": lambda: fresh().aic,
+        "aic": lambda: fresh().llf_scaled(),
         "HC0": lambda: sandwich.cov_white_simple(fresh(), use_correction=False),
         "clusters": lambda: sandwich.cov_cluster(fresh(), d.clusters),
         "residuals": lambda: fresh().resid_deviance,

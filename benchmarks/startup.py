@@ -84,6 +84,6 @@ def startup() -> None:
         print(f"\n{title}: statsmodels {theirs:.2f} s")
         print(f"    jaxglm {ours:.2f} s => {ours / theirs:.2f} times as long")
         print(
-            f"    with JAX's persistent cache {cached:.2f} s => {cached / theirs:.2f} times as long",
+            f"    with the persistent cache {cached:.2f} s => {cached / theirs:.2f} times as long",
             flush=True,
         )

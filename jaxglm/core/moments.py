@@ -38,7 +38,7 @@ class _Rows:
         self.leverage = influence.leverage(block, positions, family, eta, point.basis)
         self.copies = jnp.where(used, block.copies(positions), 0)
         self.weights = jnp.where(used, block.prior_weights(positions), 1)
-        self.eta = jnp.where(used, eta, family.link(family.means.chart(jnp.zeros(())).value))
+        self.eta = jnp.where(used, eta, family.link(jnp.asarray(family.means.inner, float)))
         self.y = jnp.where(used, block.y, family.mean(self.eta).value)
         self.information = self.weights * family.information(self.eta)
         self.score = self.weights * family.score(self.y, self.eta)

@@ -64,6 +64,11 @@ class Layout(NamedTuple):
         capacity = round_up(min(max(capacity, 2048), 2**17), block_size)
         return cls(False, by_columns, width, capacity, block_size)
 
+    def worth_keeping(self, matrix: Any) -> bool:
+        """Whether a matrix's slabs cannot be views, and are few enough to keep."""
+        dense = isinstance(matrix, np.ndarray) and matrix.size <= _SHARED_VALUES
+        return dense and not (_shareable(matrix) and len(matrix) > self.capacity)
+
     def spans(self, count: int, margin: int = _ALIGNMENT) -> list[slice]:
         """Split rows evenly among the workers, but for at least `margin` of them at each end.
 
@@ -71,6 +76,7 @@ class Layout(NamedTuple):
         """
         if self.small or not count:
             return [slice(0, count)]
+        margin *= count > self.capacity  # Or else the arrays are too short for any view.
         blocks = max(count - 2 * margin, 0) // self.block_size
         slabs = math.ceil(blocks * self.block_size / self.capacity) or 1
         if count * (self.width + 8) > _WORTH_THREADS:

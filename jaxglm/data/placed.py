@@ -48,7 +48,6 @@ class Placed(Dataset):
             most = 2**18 if self.coding else max(2**25 // self.columns, 2048)
         block_size = -(-shard // -(-shard // most))
         self.layout = Layout(False, False, self.columns, round_up(shard, block_size), block_size)
-        self._numbers: np.ndarray | None = None
 
     def total(self, kernel: Callable[..., T], /, *arguments: Any) -> T:
         return self.fill(None, _without_values(kernel), *arguments)
@@ -77,17 +76,13 @@ class Placed(Dataset):
         with self.computing():
             return self._read(self.arrays, lambda values: np.asarray(_take(values, positions)))
 
-    def numbers(self) -> np.ndarray:
-        return super().numbers() if self._numbers is None else self._numbers
-
     def pieces(self) -> Iterator["Placed"]:
         yield from [self] * bool(self.count)
 
     def edit(self, function: Callable[[Any], Any]) -> "Placed":
         arrays = function(self)
         edited = Placed(arrays, self.mesh, self.count if isinstance(arrays[0], Window) else None)
-        edited.span, edited.first, edited._numbers = self.span, self.first, self._numbers
-        return edited
+        return edited.numbered_as(self)
 
     def draw(self, size: int) -> Any:
         positions = spread(self.count, self.columns, size)

@@ -13,7 +13,7 @@ from jaxglm.data.arrays import used_rows
 from jaxglm.data.coded import CodedMatrix, map_rows
 from jaxglm.data.layout import Layout, is_accelerator
 from jaxglm.data.programs import recent
-from jaxglm.data.source import Dataset, Source, common_values, fetch
+from jaxglm.data.source import Dataset, common_values, fetch
 
 T = TypeVar("T")
 
@@ -21,13 +21,44 @@ _PIECE = 2**19
 _RUN = 8  # A sample takes rows in runs, which fill a cache line in Fortran order too.
 
 
-class Slabs(Source):
-    """Rows that come in slabs. Subclasses say where a slab comes from."""
+@final
+class Rows(Dataset):
+    """Arrays in memory, or mapped into it.
 
-    spans: list[slice]
+    They are never copied whole: a slab is a view of the caller's memory where JAX can share it, and
+    otherwise a copy that lasts for one dispatch.
+    """
+
+    exposed = True
+
+    def __init__(self, arrays: Any, *, small: bool = True) -> None:
+        self.arrays, X, self._small = arrays, arrays[0], small
+        self.device, self._slabs = jax.default_device.value, dict[int, Slab]()
+        self.layout = Layout.of(X, small=small, accelerated=is_accelerator(self.device))
+        self.count, self.columns = (*X.shape, 1)[:2]
+        self.size, self.spans = self.count, self.layout.spans(self.count)
+        if isinstance(X, CodedMatrix):
+            self.coding = X.columns
+
+    @classmethod
+    def owning(cls, arrays: Any) -> "Rows":
+        """Copy arrays that are small enough, since every sweep would copy them anyway."""
+        rows = cls(arrays)
+        if rows.layout.small or rows.layout.worth_keeping(arrays[0]):
+            rows.arrays, rows.exposed = (
+                arrays._make(a if a is None else a.copy("K") for a in arrays),
+                False,
+            )
+            return rows if rows.layout.small else rows._kept()
+        return rows
+
+    def _kept(self) -> "Rows":
+        self.spans = self.layout.spans(self.count, margin=0)
+        self.sum(lambda span: self._slabs.update({span.start: self.slab(span)}), self.spans)
+        return self
 
     def slab(self, span: slice) -> Slab:
-        raise NotImplementedError
+        return self._slabs.get(span.start) or self.layout.slab(self.arrays, span)
 
     def total(self, kernel: Callable[..., T], /, *arguments: Any) -> T:
         program = _totals((kernel, self.layout, jax.tree.structure(arguments)))
@@ -44,42 +75,9 @@ class Slabs(Source):
 
         return self.sum(apply, self.spans)
 
-
-@final
-class Rows(Slabs, Dataset):
-    """Arrays in memory, or mapped into it.
-
-    They are never copied whole: a slab is a view of the caller's memory where JAX can share it, and
-    otherwise a copy that lasts for one dispatch.
-    """
-
-    exposed = True
-
-    def __init__(
-        self, arrays: Any, *, small: bool = True, numbers: np.ndarray | None = None
-    ) -> None:
-        self.arrays, X, self._small, self._numbers = arrays, arrays[0], small, numbers
-        self.device = jax.default_device.value
-        self.layout = Layout.of(X, small=small, accelerated=is_accelerator(self.device))
-        self.count, self.columns = (*X.shape, 1)[:2]
-        self.size, self.spans = self.count, self.layout.spans(self.count)
-        if isinstance(X, CodedMatrix):
-            self.coding = X.columns
-
-    @classmethod
-    def owning(cls, arrays: Any) -> "Rows":
-        """Copy small arrays, which costs little. Only then may a fit to them go without a hash."""
-        rows = cls(arrays)
-        if rows.layout.small:
-            rows.arrays = arrays._make(a if a is None else a.copy() for a in arrays)
-        return rows
-
-    def slab(self, span: slice) -> Slab:
-        return self.layout.slab(self.arrays, span)
-
-    def like(self, arrays: Any) -> "Rows":
+    def like(self, arrays: Any, *, small: bool = True) -> "Rows":
         with jax.default_device(self.device):
-            return Rows(arrays, small=self._small)
+            return Rows(arrays, small=small and self._small)
 
     def vectors(self) -> Any:
         return self.arrays._replace(X=None)
@@ -89,9 +87,6 @@ class Rows(Slabs, Dataset):
 
     def take(self, positions: np.ndarray) -> Any:
         return map_rows(lambda array: _take(array, positions), self.arrays)
-
-    def numbers(self) -> np.ndarray:
-        return super().numbers() if self._numbers is None else self._numbers
 
     def pieces(self) -> Iterator["Rows"]:
         if self.count <= _PIECE:
@@ -105,9 +100,7 @@ class Rows(Slabs, Dataset):
             yield piece
 
     def edit(self, function: Callable[[Any], Any]) -> "Rows":
-        edited = self.like(function(self))
-        edited.span, edited.first, edited._numbers = self.span, self.first, self._numbers
-        return edited
+        return self.like(function(self)).numbered_as(self)
 
     def draw(self, size: int) -> Any:
         if self.layout.small or (positions := spread(self.count, self.columns, size)) is None:
@@ -118,8 +111,10 @@ class Rows(Slabs, Dataset):
             positions = np.flatnonzero(chosen)
         return self.take(positions)
 
-    def hold(self, arrays: Any) -> "Sample":
-        return Sample(self, arrays)
+    def hold(self, arrays: Any) -> "Rows":
+        sample = self.like(arrays, small=False)
+        sample.layout = self.layout  # So that it runs the same compiled code.
+        return sample._kept()
 
     def constants(self) -> np.ndarray | None:
         if self.count > _PIECE * 8:  # Even a byte for each row would add up.
@@ -140,19 +135,6 @@ class Rows(Slabs, Dataset):
                 read(slice(None)) if self.layout.small else self.sum(read, self.spans)
             )
         return np.where(constant, first, np.nan)
-
-
-@final
-class Sample(Slabs):
-    """Some rows, in slabs that are kept. It has the layout of the whole, and so shares its code."""
-
-    def __init__(self, like: Source, arrays: Any) -> None:
-        self.layout, self.device = like.layout, like.device
-        self.spans = like.layout.spans(len(arrays[0]), margin=0)
-        self._slabs = {span.start: self.layout.slab(arrays, span) for span in self.spans}
-
-    def slab(self, span: slice) -> Slab:
-        return self._slabs[span.start]
 
 
 def spread(count: int, columns: int, size: int) -> np.ndarray | None:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import jax
 import numpy as np
@@ -137,8 +137,8 @@ class Dataset(Source):
 
     Attributes
     ----------
-    first
-        The position in the input of the first row.
+    first, positions
+        The position in the input of the first row, or else of each, if some were dropped.
     size
         The number of rows on all hosts.
     streamed
@@ -148,6 +148,7 @@ class Dataset(Source):
     """
 
     first: int = 0
+    positions: np.ndarray | None = None
     size: int
     streamed: bool = False
     unlimited: "Dataset | None" = None
@@ -175,7 +176,15 @@ class Dataset(Source):
         raise NotImplementedError
 
     def numbers(self) -> np.ndarray:
-        return np.arange(self.first, self.first + self.count)
+        return (
+            np.arange(self.first, self.first + self.count)
+            if self.positions is None
+            else self.positions
+        )
+
+    def numbered_as(self, other: "Dataset") -> Self:
+        self.span, self.first, self.positions = other.span, other.first, other.positions
+        return self
 
     def with_limits(self, function: Callable[[Any], np.ndarray]) -> "Dataset":
         limited = self.edit(lambda piece: piece.arrays._replace(limit=function(piece)))

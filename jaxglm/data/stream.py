@@ -62,7 +62,7 @@ class Stream(Dataset):
                 Rows(batch[0], small=False) if self._mesh is None else Placed(batch[0], self._mesh)
             )
         piece.span, piece.exposed = slice(start, start + piece.count), False
-        piece._numbers = batch[1] + self.first
+        piece.positions = batch[1] + self.first
         return piece
 
     def pieces(self) -> Iterator[Any]:

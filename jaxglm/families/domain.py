@@ -33,6 +33,13 @@ class Domain(NamedTuple):
     def __and__(self, other: "Domain") -> "Domain":
         return Domain(max(self.low, other.low), min(self.high, other.high))
 
+    @property
+    def inner(self) -> float:
+        """Some point inside."""
+        if self.has_low and self.has_high:
+            return (self.low + self.high) / 2
+        return self.low + 1 if self.has_low else self.high - 1 if self.has_high else 0.0
+
     def contains(self, values: Number) -> Number:
         return (self.low < values) & (values < self.high)
 

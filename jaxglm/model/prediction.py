@@ -15,9 +15,15 @@ from jaxglm.data.rows import Rows
 from jaxglm.data.source import across
 from jaxglm.data.stack import Designs, Stack
 from jaxglm.diagnostics import Distribution
-from jaxglm.diagnostics.pointwise import inverse_link, inverse_link_slope, variance_function
+from jaxglm.diagnostics.pointwise import (
+    inverse_link,
+    inverse_link_slope,
+    link_scale,
+    variance_function,
+)
 from jaxglm.distributions.likelihood import require_law
 from jaxglm.errors import InputError
+from jaxglm.families import Family
 from jaxglm.families.options import choose
 from jaxglm.model.schema import Schema
 from jaxglm.model.wald import critical_value
@@ -68,19 +74,23 @@ def predict_interval(
     se = np.where(np.isfinite(centre), np.sqrt(across(fit.dispersion) * norms), np.nan)
     limits = np.array([centre - critical * se, centre + critical * se])
     if response:
-        with jax.enable_x64(True):
-            inside = float(family.link(family.means.chart(jnp.zeros(())).value))
-            edges = [float(edge) for edge in family.edges()]
-        for edge in edges:  # An interval stops where the mean would leave its range.
-            limits = np.maximum(limits, edge) if inside > edge else np.minimum(limits, edge)
+        limits = _within_edges(family, limits)
         se *= np.abs(inverse_link_slope(family, centre))
-        centre = inverse_link(family, centre)
-        first, second = (inverse_link(family, limit) for limit in limits)
+        centre, first, second = inverse_link(family, np.array([centre, *limits]))
         limits = np.array([np.minimum(first, second), np.maximum(first, second)])
     if observation:
         se, limits = _observation(fit, centre, se, new.weights, critical)
     columns = {"fit": centre, "se": se, "lower": limits[0], "upper": limits[1]}
     return {name: new.spread(values) for name, values in columns.items()}
+
+
+def _within_edges(family: Family, eta: np.ndarray) -> np.ndarray:
+    """An interval stops where the mean would leave its range."""
+    with jax.enable_x64(True):
+        for edge in map(float, family.edges()):
+            inside = link_scale(family.take(0), np.array([family.means.inner]))
+            eta = np.maximum(eta, edge) if inside > edge else np.minimum(eta, edge)
+    return eta
 
 
 def _observation(

@@ -87,8 +87,10 @@ class Fit(Estimates):
         return self._compare_terms(test, refits.drop1(self.schema))
 
     def _compare_terms(self, test: str, plan: refits.Plan) -> "pd.DataFrame":
-        columns = zip(refits.COLUMNS, refits.compare_terms(self, test, plan).T, strict=True)
-        return wald.frame(dict(columns), list(plan)).astype({"df": int})
+        df, *rest = refits.compare_terms(self, test, plan).T
+        return wald.frame(
+            dict(zip(refits.COLUMNS, [df.astype(int), *rest], strict=True)), list(plan)
+        )
 
     def bootstrap(
         self, n: int = 1000, kind: str = "cases", *, cluster: Any = None, seed: int = 0

@@ -8,6 +8,7 @@ from jaxglm.data.coded import CodedMatrix
 from jaxglm.formulas.frame import Parsed
 from jaxglm.formulas.table import Table
 from tests.frames import policies
+from tests.models import mostly_slow
 
 
 @pytest.mark.parametrize("coded", [False, True])
@@ -38,13 +39,16 @@ def test_the_design_is_formulaics(terms, coded):
 @pytest.mark.filterwarnings("ignore::jaxglm.SeparationWarning")
 @pytest.mark.parametrize(
     ("terms", "areas", "empty"),
-    [
-        ("area + fuel * age + I(age + 1e7):young", 40, []),
-        ("0 + area + fuel", 40, ["a007"]),
-        ("region + area + age", 40, ["a000", "a013"]),
-        ("age + area + fuel", 520, []),
-        ("region + area + I(age + 1e7)", 520, ["a000", "a300"]),
-    ],
+    mostly_slow(
+        [
+            ("area + fuel * age + I(age + 1e7):young", 40, []),
+            ("0 + area + fuel", 40, ["a007"]),
+            ("region + area + age", 40, ["a000", "a013"]),
+            ("age + area + fuel", 520, []),
+            ("region + area + I(age + 1e7)", 520, ["a000", "a300"]),
+        ],
+        4,
+    ),
 )
 def test_codes_give_the_results_of_their_matrix(terms, areas, empty):
     data = policies(6000, areas=areas)

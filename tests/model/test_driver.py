@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
 import jaxglm as jg
-from tests.models import counts
+from tests.models import counts, mostly_slow
 
 # Each is mu, 1 - mu and d mu / d eta, written independently of the library.
 LINKS = {
@@ -131,7 +131,7 @@ def check(family, seed):
     return model.status
 
 
-@pytest.mark.parametrize("family", FAMILIES, ids=repr)
+@pytest.mark.parametrize("family", mostly_slow(FAMILIES, 0, 4), ids=repr)
 def test_a_fit_is_proven_and_free_of_column_scales_and_row_order(family):
     outcomes = [check(family, seed) for seed in range(25)]
     assert outcomes.count("error") <= 3

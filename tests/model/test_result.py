@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxglm as jg
-from tests.models import counts
+from tests.models import counts, mostly_slow
 
 CASES = json.loads((Path(__file__).parents[1] / "reference" / "fits.json").read_text())
 
@@ -81,7 +81,7 @@ def test_frequencies_are_repeated_rows(family, method):
     assert_allclose(model.residuals().repeat(k), repeated.residuals(), rtol=0, atol=1e-6)
 
 
-@pytest.mark.parametrize(("family", "method"), ESTIMATORS)
+@pytest.mark.parametrize(("family", "method"), mostly_slow(ESTIMATORS, 0))
 def test_a_row_of_zero_weight_is_absent_however_wild(family, method):
     X, y = overdispersed(family)
     X[0], y[0] = [7, 1e4, -1e4], -5
