@@ -1,5 +1,6 @@
 """A fit as a JAX function, differentiated through its score equation."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +19,7 @@ from jaxglm.core.sweep import Slab
 from jaxglm.families import Family
 from jaxglm.families.catalog import as_known_family
 from jaxglm.precision import exact_products
+from jaxglm.programs import recent
 
 
 class Result(NamedTuple):
@@ -64,7 +66,9 @@ def fit(
     """
     dtype, family = result_type(dtype, X, y, weights, offset), floats(as_known_family(family))
     X, (y, weights, offset) = as_rows(X, y=y, weights=weights, offset=offset)
-    *numbers, status = _fit(family, Observations(X, y, weights, None, offset), max_iter)
+    *numbers, status = _fits(_key(family, X))(
+        family, Observations(X, y, weights, None, offset), max_iter
+    )
     return Result._make([*(values.astype(dtype) for values in numbers), status])
 
 
@@ -79,10 +83,9 @@ def leverage(
     """Return the diagonal of the hat matrix at the means `mu`. Aliased columns add nothing."""
     dtype, family = result_type(dtype, X, mu, weights), floats(as_known_family(family))
     X, (mu, weights) = as_rows(X, mu=mu, weights=weights)
-    return _leverage(family, X, mu, weights).astype(dtype)
+    return _leverages(_key(family, X))(family, X, mu, weights).astype(dtype)
 
 
-@jax.jit
 @exact_products
 def _fit(family: Family, data: Observations, max_iter: Array) -> Result:
     width = data.X.shape[1]
@@ -126,7 +129,6 @@ def _fit(family: Family, data: Observations, max_iter: Array) -> Result:
     )
 
 
-@jax.jit
 @exact_products
 def _leverage(family: Family, X: Array, mu: Array, weights: Array) -> Array:
     information = _information(family, family.link(mu), weights)
@@ -140,6 +142,13 @@ def _leverage(family: Family, X: Array, mu: Array, weights: Array) -> Array:
     basis = lax.while_loop(lambda c: ~(c[1] < ACCURATE) & (c[2] < MAX_ROUNDS), refine, start)[0]
     whitened = X @ basis.kept
     return information * (whitened @ _inverse(whitened, information, basis) * whitened).sum(axis=1)
+
+
+_fits, _leverages = recent(_fit, 24), recent(_leverage, 24)
+
+
+def _key(family: Family, X: Array) -> Hashable:
+    return jax.tree.structure(family), X.shape
 
 
 def _inverse(whitened: Array, information: Array, basis: Basis) -> Array:

@@ -31,8 +31,8 @@ def residuals(
 
     Derivatives in mu are finite at y = mu, and at y = 0 if the residual is.
     """
-    kernel = choose(kind, _KERNELS, "kind of residual")
-    return _apply(kernel, family, dtype, y, mu, weights)
+    kernel = choose(kind, RESIDUALS, "kind of residual")
+    return _apply(kernel, family, dtype, mu, y, weights)
 
 
 def unit_deviance(family: str | Family, y: ArrayLike, mu: ArrayLike, *, dtype: Any = None) -> Array:
@@ -51,7 +51,7 @@ def unit_deviance(family: str | Family, y: ArrayLike, mu: ArrayLike, *, dtype: A
 
 def information_scale(family: str | Family, mu: ArrayLike, *, dtype: Any = None) -> Array:
     """Return the integral of V ** -0.5 of `jaxglm.information_scale`."""
-    return _apply(_scale, family, dtype, mu)
+    return _apply(scale, family, dtype, mu)
 
 
 def elementwise(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -99,12 +99,12 @@ def _call(kernel: Callable[..., Array], *arguments: Any) -> Array:
     return elementwise(kernel)(*arguments)
 
 
-def _scale(family: Family, mu: Array) -> Array:
+def scale(family: Family, mu: Array) -> Array:
     return family.variance.scale(family.variance.domain.mean(mu))
 
 
-def _residual(kind: str, family: Family, y: Array, mu: Array, weights: Array) -> Array:
+def _residual(kind: str, family: Family, mu: Array, y: Array, weights: Array) -> Array:
     return KINDS[kind](family, y, family.mean_at(mu), weights)
 
 
-_KERNELS = {kind: functools.partial(_residual, kind) for kind in KINDS}
+RESIDUALS = {kind: functools.partial(_residual, kind) for kind in KINDS}

@@ -108,6 +108,8 @@ class State(NamedTuple):
             shift=self.shift * (1 - self.length),
             anchor=self.anchor,
             step=jnp.where(self.shift > 0, 0, step),
+            fitted=self.shift == 0,
+            judged=self.promise != 0,
             basis=self.basis,
             barrier=self.barrier,
             expected=self.expected,

@@ -40,7 +40,9 @@ class Trial(NamedTuple):
     Attributes
     ----------
     step
-        The change in coef that led here, if it is to be judged; otherwise zero.
+        The change in coef that led here, or zero if the shift changed too.
+    fitted, judged
+        Whether the shift had gone before this step, and whether its gain is needed.
     expected
         Measure the expected information instead of the observed.
     closing
@@ -53,6 +55,8 @@ class Trial(NamedTuple):
     shift: Array
     anchor: Array
     step: Array
+    fitted: Array
+    judged: Array
     basis: Basis
     barrier: Barrier
     expected: Array
@@ -193,15 +197,21 @@ def measure(
     )
 
     def judge() -> tuple[Array, Array]:
-        step, back = block.X.times(trial.step), 1 - jnp.array(_NODES[:-1])
-        slopes = jax.vmap(objective_slope)(eta[None] - jnp.outer(back, step))
-        before, step = weighted(family.information(eta - step)), jnp.where(used, step, 0)
+        step, back = jnp.where(used, block.X.times(trial.step), 0), 1 - jnp.array(_NODES[:-1])
+        before = weighted(family.information(eta - step))
         moving = jnp.abs(information - before) > 0.25 * before + 1e-280
-        return slopes @ step, moving.sum(dtype=float)
 
-    slopes, closed, basis = None, None, trial.basis
-    if trial.alpha is not None:
-        slopes = theta.measure(block, positions, mean.value, trial.alpha, score)
+        def path() -> Array:  # The slope at the last node follows from the score.
+            return jax.vmap(objective_slope)(eta[None] - jnp.outer(back, step)) @ step
+
+        return _if(anywhere(trial.judged), path), moving.sum(dtype=float)
+
+    slopes, closed, basis, alpha = None, None, trial.basis, trial.alpha
+    if alpha is not None:
+        slopes = _if(
+            anywhere(trial.fitted),
+            lambda: theta.measure(block, positions, mean.value, alpha, score),
+        )
     if trial.closing is not None:
         closed = _if(trial.closing, lambda: close(block, positions, family, eta))
     gram, lengths = _if(gram_wanted, lambda: basis.measure(block.X, curvature))

@@ -13,9 +13,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxglm.core.sweep import COMPILER_OPTIONS, CodedWindow, Resident, Slab, Window
 from jaxglm.data.coded import CodedMatrix
 from jaxglm.data.layout import Layout, is_accelerator, round_up
-from jaxglm.data.programs import recent
 from jaxglm.data.rows import Rows, spread
 from jaxglm.data.source import AXIS, Dataset, Source, fetch
+from jaxglm.programs import recent
 
 T = TypeVar("T")
 

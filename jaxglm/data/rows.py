@@ -12,8 +12,8 @@ from jaxglm.core.sweep import COMPILER_OPTIONS, Slab
 from jaxglm.data.arrays import used_rows
 from jaxglm.data.coded import CodedMatrix, map_rows
 from jaxglm.data.layout import Layout, is_accelerator
-from jaxglm.data.programs import recent
 from jaxglm.data.source import Dataset, common_values, fetch
+from jaxglm.programs import recent
 
 T = TypeVar("T")
 

@@ -20,6 +20,7 @@ from jaxglm.data.rows import Rows
 from jaxglm.data.source import AXIS, Dataset
 from jaxglm.errors import InputError
 from jaxglm.families import Family
+from jaxglm.families.options import is_traced
 
 T = TypeVar("T")
 
@@ -43,7 +44,7 @@ class Site(NamedTuple):
         if mesh is not None and not isinstance(mesh, Mesh):
             raise InputError(f"mesh must be a jax.sharding.Mesh, not {mesh!r}.")
         devices: list[Any]
-        placed = [array for array in given if isinstance(array, Array)]
+        placed = [array for array in given if isinstance(array, Array) and not is_traced(array)]
         if mesh is None and device is None and placed:
             widest = max(placed, key=lambda array: len(array.sharding.device_set))
             runs = widest.sharding.devices_indices_map(widest.shape)

@@ -13,9 +13,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxglm.core.sweep import COMPILER_OPTIONS, ColumnMajor, Common, RowMajor, Slab, Window
 from jaxglm.data.layout import Layout, aligned, is_accelerator, round_up
-from jaxglm.data.programs import recent
 from jaxglm.data.site import Site
 from jaxglm.data.source import AXIS, Source, fetch
+from jaxglm.programs import recent
 
 T = TypeVar("T")
 

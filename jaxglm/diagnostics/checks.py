@@ -6,15 +6,13 @@ Everything here takes one model, or many along a leading axis.
 import functools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 import scipy
-from jax import Array
 
-from jaxglm.core import influence, kinds, moments
+from jaxglm.core import moments
 from jaxglm.core.moments import Excess, Point, Zeros
-from jaxglm.core.observations import Observations
 from jaxglm.data.source import across
+from jaxglm.diagnostics import kernels
 from jaxglm.diagnostics.advice import LEVEL, Finding, advise
 from jaxglm.errors import NoAnswer
 
@@ -195,7 +193,9 @@ def _outliers(fit: Any) -> Finding:
 
 def _extreme(fit: Any) -> list[np.ndarray]:
     """Return the normal score, Cook's distance and number of the row whose score is greatest."""
-    rough, room, distances = fit.map(_influence, tuple(np.empty(fit.y.shape) for _ in range(3)))
+    rough, room, distances = fit.map(
+        kernels.extremity, tuple(np.empty(fit.y.shape) for _ in range(3))
+    )
     count = min(_CANDIDATES, rough.shape[-1])
     places = (
         np.argpartition(rough, count - 1)[..., :count],
@@ -208,18 +208,6 @@ def _extreme(fit: Any) -> list[np.ndarray]:
     worst = np.argmax(np.where(valid, abs(z), -1), axis=-1, keepdims=True)
     distances = distances[rows] / across(np.maximum(fit.rank, 1) * fit.dispersion)
     return [np.take_along_axis(v, worst, -1)[..., 0] for v in (z, distances, fit.rows[rows])]
-
-
-def _influence(block: Observations, positions: Array, point: Point) -> tuple[Array, Array, Array]:
-    """Return a standardized deviance residual, 1 - leverage, and Cook's distance unscaled."""
-    eta, family = block.linear_predictor(point.coef), point.family
-    weights = jnp.where(block.total_weights(positions) > 0, block.prior_weights(positions), 0)
-    h, row = (
-        influence.leverage(block, positions, family, eta, point.basis),
-        (family, block.y, family.mean(eta), weights),
-    )
-    rough = jnp.where(h < 1, kinds.deviance(*row) / jnp.sqrt(1 - h), 0)
-    return rough, 1 - h, h * (kinds.pearson(*row) / (1 - h)) ** 2
 
 
 def _times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:

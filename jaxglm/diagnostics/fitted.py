@@ -3,20 +3,17 @@
 import copy
 import functools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxglm.core import influence
 from jaxglm.core.kinds import KINDS
 from jaxglm.core.moments import Point
 from jaxglm.core.observations import Observations, fingerprint
 from jaxglm.core.state import Solution
 from jaxglm.data.arrays import as_column, as_count
 from jaxglm.data.source import Source, across, plain, without_design
-from jaxglm.diagnostics import checks
+from jaxglm.diagnostics import checks, kernels
 from jaxglm.diagnostics.distribution import Distribution, NegativeBinomials, uniforms
 from jaxglm.distributions.likelihood import Likelihood, is_proper, law_of, require_law
 from jaxglm.errors import InputError, NoAnswer
@@ -80,7 +77,7 @@ class Fitted:
     @functools.cached_property
     def pearson_dispersion(self) -> Any:
         """Pearson's statistic over `df_resid`, even if the family's dispersion is fixed."""
-        return self._per_df(self.total(_pearson, self.point))
+        return self._per_df(self.total(kernels.pearson, self.point))
 
     @property
     def rows(self) -> np.ndarray:
@@ -105,7 +102,7 @@ class Fitted:
     @functools.cached_property
     def linear_predictor(self) -> np.ndarray:
         """eta = X coef + offset."""
-        return _frozen(self.map(_eta, self._rows.empty()))
+        return _frozen(self.map(kernels.linear_predictor, self._rows.empty()))
 
     @functools.cached_property
     def fitted(self) -> np.ndarray:
@@ -272,7 +269,7 @@ class Fitted:
 
     def total(self, kernel: Callable[..., Any], point: Point, *arguments: Any) -> Any:
         """Sum ``kernel(block, positions, point, *arguments)`` over the rows, if they are intact."""
-        hashes, sums = self._rows.total(_checked(kernel, self._guarded), point, *arguments)
+        hashes, sums = self._rows.total(kernels.checked(kernel, self._guarded), point, *arguments)
         self._verify(hashes)
         return sums
 
@@ -338,7 +335,7 @@ class Fitted:
 
     @functools.cached_property
     def _leverage(self) -> np.ndarray:
-        eta, h = self.map(_eta_and_leverage, (self._rows.empty(), self._rows.empty()))
+        eta, h = self.map(kernels.eta_and_leverage, (self._rows.empty(), self._rows.empty()))
         vars(self).setdefault("linear_predictor", _frozen(eta))
         return h
 
@@ -361,17 +358,19 @@ class Fitted:
 
     def combine(self, coef: np.ndarray) -> np.ndarray:
         """Return X @ coef."""
-        return self.map(_product, self._rows.empty(), self._rows.padded(np.asarray(coef)))
+        return self.map(kernels.product, self._rows.empty(), self._rows.padded(np.asarray(coef)))
 
     def map(self, kernel: Callable[..., Any], out: Any, *arguments: Any) -> Any:
         """Fill `out` with a kernel's values for each row. See `total`."""
-        self._verify(self._rows.fill(out, _checked(kernel, self._guarded), self.point, *arguments))
+        self._verify(
+            self._rows.fill(out, kernels.checked(kernel, self._guarded), self.point, *arguments)
+        )
         return out
 
     def _from_eta(self, quantity: str) -> np.ndarray:
         weights = self.weights if any(self.weights.strides) else None
-        points = _Points(self.linear_predictor, self.y, weights)
-        return self._rows.like(points).map(_pointwise(quantity), self.family)[1]
+        points = kernels.Points(self.linear_predictor, self.y, weights)
+        return self._rows.like(points).map(kernels.pointwise(quantity), self.family)[1]
 
     @property
     def _guarded(self) -> bool:
@@ -389,60 +388,3 @@ class Fitted:
 def _frozen(values: np.ndarray) -> np.ndarray:
     values.flags.writeable = False  # Later results are computed from it.
     return values
-
-
-@functools.cache
-def _checked(kernel: Callable[..., Any], hashed: bool) -> Callable[..., Any]:
-    return lambda block, positions, *rest: (
-        fingerprint(block, positions) if hashed else None,
-        kernel(block, positions, *rest),
-    )
-
-
-def _eta(block: Observations, positions: Array, point: Point) -> Array:
-    return block.linear_predictor(point.coef)
-
-
-def _eta_and_leverage(block: Observations, positions: Array, point: Point) -> tuple[Array, Array]:
-    eta = block.linear_predictor(point.coef)
-    return eta, influence.leverage(block, positions, point.family, eta, point.basis)
-
-
-def _pearson(block: Observations, positions: Array, point: Point) -> Array:
-    mean = point.family.mean(block.linear_predictor(point.coef))
-    return (
-        KINDS["pearson"](point.family, block.y, mean, block.total_weights(positions)) ** 2
-    ).sum()
-
-
-def _product(block: Observations, positions: Array, point: Point, coef: Array) -> Array:
-    return block.X.times(coef)
-
-
-class _Points(NamedTuple):
-    eta: Any
-    y: Any
-    weights: Any
-
-
-@functools.cache
-def _pointwise(quantity: str) -> Callable[..., Any]:
-    def kernel(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:
-        # A separated row's working residual has a limit, which infinity would turn into NaN.
-        eta = jnp.clip(block.eta, -1e150, 1e150) if quantity == "working" else block.eta
-        weights = jnp.where(jnp.isfinite(eta), 1.0 if block.weights is None else block.weights, 0)
-        mean, information = family.mean(eta), weights * family.information(eta)
-        if quantity in KINDS:
-            return None, KINDS[quantity](family, block.y, mean, weights)
-        values = {
-            "working_weights": jnp.where(weights > 0, information, 0),
-            "working_variance": jnp.where(weights > 0, 1 / information, jnp.inf),
-            "response_variance": jnp.where(
-                weights > 0, family.variance(mean).value / weights, jnp.inf
-            ),
-            "score": jnp.where(weights > 0, weights * family.score(block.y, eta), 0),
-            "mu": mean.value,
-        }
-        return None, values[quantity]
-
-    return kernel

@@ -1,13 +1,16 @@
 """Quantities derived from a family alone, for any responses and means."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from jaxglm.core.kinds import KINDS
+from jaxglm.core import rowwise
 from jaxglm.data import arrays
 from jaxglm.data.rows import Rows
 from jaxglm.errors import InputError
@@ -39,7 +42,7 @@ def residuals(
     >>> jg.residuals("poisson", [0, 4, 8], 4, kind="pearson")
     array([-2.,  0.,  2.])
     """
-    family, kernel = as_known_family(family), choose(kind, _KERNELS, "kind of residual")
+    family, kernel = as_known_family(family), choose(kind, rowwise.RESIDUALS, "kind of residual")
     columns, shape = broadcast(mu=mu, y=y, weights=weights)
     points = _Points(*columns)
     arrays.check_weights(points.weights, "weights")
@@ -84,23 +87,23 @@ def information_scale(family: str | Family, mu: ArrayLike) -> np.ndarray:
     low, high = family.variance.domain
     rule = f"Means must lie between {low:g} and {high:g}"
     arrays.refuse((points.mu < low) | (points.mu > high), points.mu, "mu", rule)
-    return _evaluate(_scale, family, points).reshape(shape)[()]
+    return _evaluate(rowwise.scale, family, points).reshape(shape)[()]
 
 
 def variance_function(family: Family, mu: np.ndarray) -> np.ndarray:
-    return _evaluate(_variance, family, _Points(mu))
+    return _of_each(_variance, family, mu)
 
 
 def link_scale(family: Family, mu: np.ndarray) -> np.ndarray:
-    return _evaluate(_link, family, _Points(mu))
+    return _of_each(_link, family, mu)
 
 
 def inverse_link(family: Family, eta: np.ndarray) -> np.ndarray:
-    return _evaluate(_mean, family.take(0), _Points(eta.ravel())).reshape(eta.shape)
+    return _of_each(_mean, family, eta)
 
 
 def inverse_link_slope(family: Family, eta: np.ndarray) -> np.ndarray:
-    return _evaluate(_slope, family.take(0), _Points(eta.ravel())).reshape(eta.shape)
+    return _of_each(_slope, family, eta)
 
 
 class _Points(NamedTuple):
@@ -123,35 +126,35 @@ def broadcast(**named: ArrayLike) -> tuple[list[np.ndarray], tuple[int, ...]]:
     return list(flat.values()), shape
 
 
-def _evaluate(kernel: Callable[..., Any], family: Family, points: _Points) -> np.ndarray:
-    return Rows(points).map(kernel, family)[1] if points.mu.size else np.empty(0)
+def _evaluate(function: Callable[..., Array], family: Family, points: _Points) -> np.ndarray:
+    return Rows(points).map(_kernel(function), family)[1] if points.mu.size else np.empty(0)
 
 
-def _scale(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:
-    return None, family.variance.scale(family.variance.domain.mean(block.mu))
+def _of_each(function: Callable[..., Array], family: Family, values: np.ndarray) -> np.ndarray:
+    return _evaluate(function, family.take(0), _Points(values.ravel())).reshape(values.shape)
 
 
-def _variance(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:
-    return None, family.variance(family.variance.domain.mean(block.mu)).value + 0 * block.mu
+@functools.cache
+def _kernel(function: Callable[..., Array]) -> Callable[..., Any]:
+    """Take a function of a family and of those of the `_Points` that are given."""
 
-
-def _mean(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:
-    return None, family.mean(block[0]).value
-
-
-def _slope(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:
-    return None, family.mean(block[0]).slope.value + 0 * block[0]
-
-
-def _link(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:
-    return None, family.link(block.mu)
-
-
-def _kernel(kind: str) -> Callable[..., Any]:
     def kernel(block: _Points, positions: Array, family: Family) -> tuple[None, Array]:
-        return None, KINDS[kind](family, block.y, family.mean_at(block.mu), block.weights)
+        return None, jnp.broadcast_to(function(family, *jax.tree.leaves(block)), positions.shape)
 
     return kernel
 
 
-_KERNELS = {kind: _kernel(kind) for kind in KINDS}
+def _variance(family: Family, mu: Array) -> Array:
+    return family.variance(family.variance.domain.mean(mu)).value
+
+
+def _mean(family: Family, eta: Array) -> Array:
+    return family.mean(eta).value
+
+
+def _slope(family: Family, eta: Array) -> Array:
+    return family.mean(eta).slope.value
+
+
+def _link(family: Family, mu: Array) -> Array:
+    return family.link(mu)

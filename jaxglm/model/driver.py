@@ -10,7 +10,6 @@ from jaxglm.core import solver
 from jaxglm.core.state import Options, Solution, Status
 from jaxglm.core.sweep import COMPILER_OPTIONS
 from jaxglm.data.arrays import check_finite, check_scales, column_sizes, no_weight
-from jaxglm.data.programs import recent
 from jaxglm.data.rows import Rows
 from jaxglm.data.source import Dataset, fetch, plain
 from jaxglm.errors import BadValue, ConvergenceError, Infeasible
@@ -25,6 +24,7 @@ from jaxglm.model.separation import (
     prove,
     separations,
 )
+from jaxglm.programs import recent
 
 _STATUSES = np.array([status.name.lower() for status in Status])
 _slab_solvers = recent(solver.solve_slab, 32, compiler_options=COMPILER_OPTIONS)

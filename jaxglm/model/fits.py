@@ -14,7 +14,7 @@ from jaxglm.diagnostics import checks
 from jaxglm.errors import ConvergenceError, InputError, NoAnswer
 from jaxglm.families import Family
 from jaxglm.families.options import choose
-from jaxglm.model import prediction, refits, wald
+from jaxglm.model import prediction, refits, tidy, wald
 from jaxglm.model.cohort import Batch, Cohort
 from jaxglm.model.estimators import Settings
 from jaxglm.model.result import Fit
@@ -251,7 +251,7 @@ class Fits:
             )
 
         values = self._gather(numbers, len(self.names), len(wald.COLUMNS))
-        table = self._frame(values, wald.COLUMNS, "name", self.names)
+        table = tidy.of_array(self.labels, values, wald.COLUMNS, "name", self.names)
         return table.assign(status=self.status.repeat(len(self.names)))
 
     def summary(
@@ -281,8 +281,13 @@ class Fits:
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         order = np.lexsort((columns["check"], columns["model"]))
         models, places, *rest = (values[order] for values in columns.values())
-        return self._indexed(
-            dict(zip(checks.COLUMNS, rest, strict=True)), models, "check", checks.NAMES, places
+        return tidy.of_columns(
+            self.labels,
+            dict(zip(checks.COLUMNS, rest, strict=True)),
+            models,
+            "check",
+            checks.NAMES,
+            places,
         )
 
     def plot(self, *, labels: int = 3) -> "Figure":
@@ -319,14 +324,16 @@ class Fits:
 
         count = prediction.count_rows(self._schema, data)
         values = self._gather(numbers, count, 4, singly=kind == "observation")
-        return self._frame(values, ("fit", "se", "lower", "upper"), "row", range(count))
+        return tidy.of_array(
+            self.labels, values, ("fit", "se", "lower", "upper"), "row", range(count)
+        )
 
     def _compare_terms(self, test: str, plan: refits.Plan) -> "pd.DataFrame":
         singly = str(test).lower() == "score" or np.isinf(self.deviance).any()
         values = self._gather(
             lambda b: refits.compare_terms(b, test, plan), len(plan), 4, singly=singly
         )
-        return self._frame(values, refits.COLUMNS, "term", list(plan))
+        return tidy.of_array(self.labels, values, refits.COLUMNS, "term", list(plan))
 
     def _batches(self) -> Iterator[Batch]:
         """Each is made anew for each use, so that only one holds results for its rows."""
@@ -361,38 +368,3 @@ class Fits:
                 for model, own in zip(np.ravel(batch.models), values, strict=True):
                     result[model][:] = own[: len(result[model])]
         return result
-
-    def _frame(
-        self, values: np.ndarray, columns: Sequence[str], level: str, names: Sequence[Any]
-    ) -> "pd.DataFrame":
-        """Tabulate an array of shape (models, names, columns)."""
-        models, places = np.indices(values.shape[:2]).reshape(2, -1)
-        named = dict(zip(columns, values.reshape(-1, len(columns)).T, strict=True))
-        return self._indexed(named, models, level, names, places)
-
-    def _indexed(
-        self,
-        columns: dict[str, Any],
-        models: np.ndarray,
-        level: str,
-        names: Sequence[Any],
-        places: np.ndarray,
-    ) -> "pd.DataFrame":
-        import pandas as pd
-
-        own = [self.labels.get_level_values(i) for i in range(self.labels.nlevels)]
-        levels = [(pd.factorize(v), models) for v in own] + [
-            (pd.factorize(pd.Index(names)), places)
-        ]
-        index = pd.MultiIndex(
-            [uniques for (_, uniques), _ in levels],
-            [codes[where] for (codes, _), where in levels],
-            names=[*self.labels.names, level],
-        )
-        table = pd.DataFrame(columns, index)
-        if "p_value" in columns:
-            q = np.empty(len(places))
-            for place in range(len(names)):
-                q[places == place] = wald.q_values(columns["p_value"][places == place])
-            table.insert(list(columns).index("p_value") + 1, "q_value", q)
-        return table

@@ -14,10 +14,10 @@ from jaxglm.core.solver import TOLERANCE
 from jaxglm.core.span import Span
 from jaxglm.core.state import Options, Solution, State, Status
 from jaxglm.core.totals import Totals
-from jaxglm.data.programs import recent
 from jaxglm.data.source import Dataset, Source
 from jaxglm.families import Family
 from jaxglm.model.progress import progress_bar
+from jaxglm.programs import recent
 
 T = TypeVar("T")
 

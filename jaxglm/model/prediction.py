@@ -88,7 +88,7 @@ def _within_edges(family: Family, eta: np.ndarray) -> np.ndarray:
     """An interval stops where the mean would leave its range."""
     with jax.enable_x64(True):
         for edge in map(float, family.edges()):
-            inside = link_scale(family.take(0), np.array([family.means.inner]))
+            inside = link_scale(family, np.array([family.means.inner]))
             eta = np.maximum(eta, edge) if inside > edge else np.minimum(eta, edge)
     return eta
 

@@ -26,7 +26,7 @@ FAMILIES = {
 
 @pytest.fixture(scope="module", autouse=True)
 def forget_programs():
-    """JAX keeps these large programs for good, and a process can hold only so many."""
+    """JAX keeps these tests' own large programs for good, and a process can hold only so many."""
     yield
     jax.clear_caches()
 

@@ -126,15 +126,16 @@ def test_only_a_column_constant_on_every_row_is_an_intercept():
     assert jg.fit(X, y, "poisson").df_null == 1000
 
 
-def test_a_small_fit_keeps_its_own_data():
-    X, y = counts()
+@pytest.mark.parametrize("n", [60, 100_000])
+def test_a_small_fit_keeps_its_own_data(n):
+    X, y = counts(n=n)
     expected, model = jg.fit(X, y, "poisson").residuals(), jg.fit(X, y, "poisson")
     X[:], y[:] = 0, 0
     assert np.array_equal(model.residuals(), expected)
 
 
 def test_a_large_fit_notices_the_least_change_to_its_data():
-    X, y = counts(n=100_000)
+    X, y = counts(n=200_000)
     model, i, j = jg.fit(X, y, "poisson"), np.argmin(y), np.argmax(y)
     expected = jg.fit(X, y, "poisson").residuals()
     for name, array, index, new in [
@@ -150,9 +151,10 @@ def test_a_large_fit_notices_the_least_change_to_its_data():
                 use()
         array[index] = old
     assert np.array_equal(model.residuals(), expected)
-    X[:], y[:] = 0, 0
-    assert np.array_equal(model.residuals(), expected)
+    X[:] = 0
     assert "Null deviance" in model.summary()
+    y[:] = 0
+    assert np.array_equal(model.residuals(), expected)
 
 
 def test_the_summary_shows_each_coefficient_and_the_measures_of_fit():

@@ -1,6 +1,6 @@
 import jax.numpy as jnp
 
-from jaxglm.data.programs import recent
+from jaxglm.programs import recent
 
 
 def test_only_recent_programs_are_kept(compilations):
