@@ -2,14 +2,11 @@ site_name: jaxglm
 site_description: Generalized linear models and their diagnostics, on JAX
 strict: true
 theme:
-  name: material
-  font: false
+  name: readthedocs
 exclude_docs: "*.py"
 validation:
   anchors: warn
   omitted_files: warn
-markdown_extensions:
-  - pymdownx.superfences
 plugins:
   - search
   - mkdocstrings:

@@ -93,11 +93,7 @@ def _most_lenient(family: Family) -> Family:
 
 
 def _common(sizes: dict[str, int]) -> int:
-    own = {
-        name.replace("y", "Y") if name == "y" else name: size
-        for name, size in sizes.items()
-        if size != 1
-    }
+    own = {"Y" if name == "y" else name: size for name, size in sizes.items() if size != 1}
     if len(set(own.values())) > 1 or 0 in own.values():
         counts = ", ".join(f"{name} has {size:,}" for name, size in own.items())
         raise InputError(

@@ -12,7 +12,8 @@ import jax
 import numpy as np
 
 from jaxglm.data.coded import map_rows
-from jaxglm.data.source import Dataset, Source, add, common_values, merged
+from jaxglm.data.dataset import Dataset, common_values
+from jaxglm.data.source import Source, add, merged
 from jaxglm.errors import ConvergenceError, InputError
 
 T = TypeVar("T")

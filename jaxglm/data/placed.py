@@ -12,9 +12,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxglm.core.sweep import COMPILER_OPTIONS, CodedWindow, Resident, Slab, Window
 from jaxglm.data.coded import CodedMatrix
+from jaxglm.data.dataset import Dataset
 from jaxglm.data.layout import Layout, is_accelerator, round_up
 from jaxglm.data.rows import Rows, spread
-from jaxglm.data.source import AXIS, Dataset, Source, fetch
+from jaxglm.data.source import AXIS, Source, fetch
 from jaxglm.programs import recent
 
 T = TypeVar("T")
@@ -34,8 +35,9 @@ class Placed(Dataset):
         self.size = self.count = len(X) if count is None else count
         if isinstance(X, Window):
             self._length = len(jax.tree.leaves(X)[0])
-        else:  # Sizes that are near each other share compiled code, unless that would take a copy.
-            step = 1 if isinstance(X, Array) else 1 << max(self.count.bit_length() - 4, 8)
+        else:  # Sizes that are near each other share compiled code, unless padding them is costly.
+            exact = isinstance(X, Array) or self.count > 2**22
+            step = 1 if exact else 1 << max(self.count.bit_length() - 4, 8)
             self._length = round_up(max(self.count, 1), step * mesh.size)
         with self.computing():
             self.arrays = arrays._make(a if a is None else self._window(a) for a in arrays)
@@ -112,9 +114,12 @@ class Placed(Dataset):
             return Resident(array if array.ndim == 2 else array.astype(float))
 
         def shard(index: Any) -> np.ndarray:
-            rows = np.arange(*index[0].indices(self._length))
+            start, stop, _ = index[0].indices(self._length)
+            # A CPU might share a view's memory, and then see later changes to it.
+            if stop <= len(array) and is_accelerator(self.device):
+                return np.asarray(array[start:stop], dtype)
             values = array if len(array) else np.ones((1, *array.shape[1:]))
-            return np.asarray(values[np.minimum(rows, len(values) - 1)], dtype)
+            return np.asarray(values[np.minimum(np.arange(start, stop), len(values) - 1)], dtype)
 
         return Resident(
             jax.make_array_from_callback((self._length, *array.shape[1:]), sharding, shard)

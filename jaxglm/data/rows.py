@@ -11,8 +11,9 @@ import numpy as np
 from jaxglm.core.sweep import COMPILER_OPTIONS, Slab
 from jaxglm.data.arrays import used_rows
 from jaxglm.data.coded import CodedMatrix, map_rows
+from jaxglm.data.dataset import Dataset, common_values
 from jaxglm.data.layout import Layout, is_accelerator
-from jaxglm.data.source import Dataset, common_values, fetch
+from jaxglm.data.source import fetch
 from jaxglm.programs import recent
 
 T = TypeVar("T")
@@ -25,8 +26,8 @@ _RUN = 8  # A sample takes rows in runs, which fill a cache line in Fortran orde
 class Rows(Dataset):
     """Arrays in memory, or mapped into it.
 
-    They are never copied whole: a slab is a view of the caller's memory where JAX can share it, and
-    otherwise a copy that lasts for one dispatch.
+    A slab is a view of the caller's memory where JAX can share it, and otherwise a copy that lasts
+    for one dispatch, unless the rows are few enough to keep.
     """
 
     exposed = True
@@ -44,13 +45,11 @@ class Rows(Dataset):
     def owning(cls, arrays: Any) -> "Rows":
         """Copy arrays that are small enough, since every sweep would copy them anyway."""
         rows = cls(arrays)
-        if rows.layout.small or rows.layout.worth_keeping(arrays[0]):
-            rows.arrays, rows.exposed = (
-                arrays._make(a if a is None else a.copy("K") for a in arrays),
-                False,
-            )
-            return rows if rows.layout.small else rows._kept()
-        return rows
+        if not (rows.layout.small or rows.layout.worth_keeping(arrays[0])):
+            return rows
+        rows.arrays = arrays._make(a if a is None else a.copy("K") for a in arrays)
+        rows.exposed = False
+        return rows if rows.layout.small else rows._kept()
 
     def _kept(self) -> "Rows":
         self.spans = self.layout.spans(self.count, margin=0)

@@ -13,11 +13,12 @@ from jaxglm.core.observations import Observations
 from jaxglm.core.solver import survey
 from jaxglm.data import arrays
 from jaxglm.data.coded import map_rows
+from jaxglm.data.dataset import Dataset
 from jaxglm.data.hosts import Hosts, gather
 from jaxglm.data.layout import is_accelerator
 from jaxglm.data.placed import Placed
 from jaxglm.data.rows import Rows
-from jaxglm.data.source import AXIS, Dataset
+from jaxglm.data.source import AXIS
 from jaxglm.errors import InputError
 from jaxglm.families import Family
 from jaxglm.families.options import is_traced

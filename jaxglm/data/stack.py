@@ -141,7 +141,10 @@ class Stack(Source):
         return self.apply(_sweeping(Slab.sweep, kernel), *arguments, keep=keep)
 
     def apply(self, function: Callable[..., Any], *arguments: Any, keep: Any = None) -> Any:
-        """Return ``function(slab, *arguments)`` for every model."""
+        """Return ``function(slab, *arguments)`` for every model.
+
+        `keep` is given each chunk's slice and results, and returns the part of them to collect.
+        """
         size, results = len(self.models), {}
         program = _programs((function, self.layout, jax.tree.structure(arguments)))
         arguments = jax.tree.map(np.asarray, arguments)

@@ -12,9 +12,10 @@ from jax.sharding import Mesh
 
 from jaxglm.core.observations import Observations, digest
 from jaxglm.data.coded import CodedMatrix, map_rows
+from jaxglm.data.dataset import Dataset, common_values
 from jaxglm.data.placed import Placed
 from jaxglm.data.rows import Rows
-from jaxglm.data.source import Dataset, Source, add, common_values, merged
+from jaxglm.data.source import Source, add, merged
 from jaxglm.errors import InputError
 
 T = TypeVar("T")

@@ -10,8 +10,9 @@ from jaxglm.core import solver
 from jaxglm.core.state import Options, Solution, Status
 from jaxglm.core.sweep import COMPILER_OPTIONS
 from jaxglm.data.arrays import check_finite, check_scales, column_sizes, no_weight
+from jaxglm.data.dataset import Dataset
 from jaxglm.data.rows import Rows
-from jaxglm.data.source import Dataset, fetch, plain
+from jaxglm.data.source import fetch, plain
 from jaxglm.errors import BadValue, ConvergenceError, Infeasible
 from jaxglm.families import Family
 from jaxglm.model.large import solve_large

@@ -12,8 +12,8 @@ from jaxglm.core.observations import Observations
 from jaxglm.core.solver import TOLERANCE
 from jaxglm.core.state import Options
 from jaxglm.data.arrays import used_rows
+from jaxglm.data.dataset import Dataset
 from jaxglm.data.rows import Rows
-from jaxglm.data.source import Dataset
 from jaxglm.distributions.likelihood import Likelihood
 from jaxglm.errors import ConvergenceError, InputError
 from jaxglm.families import Binomial, Family, Poisson

@@ -6,9 +6,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from jaxglm.data.batches import ArrayBatches, Reader
+from jaxglm.data.dataset import Dataset
 from jaxglm.data.layout import is_accelerator
 from jaxglm.data.site import Site
-from jaxglm.data.source import Dataset
 from jaxglm.data.stream import Stream, changed
 from jaxglm.errors import InputError
 from jaxglm.families import Family

@@ -14,7 +14,8 @@ from jaxglm.core.solver import TOLERANCE
 from jaxglm.core.span import Span
 from jaxglm.core.state import Options, Solution, State, Status
 from jaxglm.core.totals import Totals
-from jaxglm.data.source import Dataset, Source
+from jaxglm.data.dataset import Dataset
+from jaxglm.data.source import Source
 from jaxglm.families import Family
 from jaxglm.model.progress import progress_bar
 from jaxglm.programs import recent

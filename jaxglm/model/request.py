@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxglm.data import arrays
+from jaxglm.data.dataset import Dataset
 from jaxglm.data.site import Site
-from jaxglm.data.source import Dataset
 from jaxglm.errors import InputError, SeparationWarning
 from jaxglm.families import Family
 from jaxglm.families.catalog import as_family

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxglm.data.arrays import no_weight
-from jaxglm.data.source import Dataset
+from jaxglm.data.dataset import Dataset
 from jaxglm.families.options import choose
 
 

@@ -14,8 +14,9 @@ from jaxglm.core.basis import RANK_TOLERANCE, Basis
 from jaxglm.core.observations import Observations
 from jaxglm.core.span import Span, generic
 from jaxglm.data.arrays import used_rows
+from jaxglm.data.dataset import Dataset
 from jaxglm.data.rows import Rows
-from jaxglm.data.source import Dataset, Source, across
+from jaxglm.data.source import Source, across
 from jaxglm.families import Family
 from jaxglm.model.cone import Cone, Search, Signed
 from jaxglm.model.rank import orthogonalize, orthogonalize_images, squares
@@ -91,8 +92,9 @@ def separations(
     """
     if not family.asymptotes():
         return
-    for signs in (near_limits(rows, family, coef), lambda piece: signs_of(piece.vectors(), family)):
-        marked = rows.with_limits(lambda piece, signs=signs: _LIMITS[signs(piece)])  # type: ignore[misc]
+    near = near_limits(rows, family, coef)
+    for limits in (lambda p: _LIMITS[near(p)], lambda p: _LIMITS[signs_of(p.vectors(), family)]):
+        marked = rows.with_limits(limits)
         while count_marked(marked):
             separation, marked = prove(marked, orthogonalize(marked, excluded), excluded)
             if separation:
@@ -172,10 +174,8 @@ def _signs_outside(block: Signed, positions: Array, span: Span) -> tuple[None, A
 def _information(
     block: Observations, positions: Array, family: Family, coef: Array
 ) -> tuple[Array, Array]:
-    information, used = (
-        family.information(block.linear_predictor(coef)),
-        block.used_weights(positions),
-    )
+    information = family.information(block.linear_predictor(coef))
+    used = block.used_weights(positions)
     return jnp.array([jnp.where(used, information, 0).sum(), used.sum()]), information
 
 
