@@ -257,12 +257,13 @@ def solve_slab(slab: Slab, family: Family, options: Options, stragglers: Any = 0
     """Fit data that are all in one slab, as a single program.
 
     Under `vmap`, this share of the models may be left running, so as not to hold up the rest.
+    Such a batch also skips the closing sweep if the link is canonical. That would only measure the
+    information again, less than the tolerance away.
     """
 
     def iterate(state: State) -> State:
         totals = slab.total(measure_next, family, state._replace(closing=None))
-        # With a canonical link, a closing sweep would measure nothing that this one has not.
-        ready = state._replace(closing=state.closing | (family.canonical and not options.penalty))
+        ready = state._replace(closing=state.closing | (family.canonical & (stragglers > 0)))
         return step(family, ready, totals)
 
     def unfinished(state: State) -> Array:

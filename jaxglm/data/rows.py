@@ -48,7 +48,6 @@ class Rows(Dataset):
         if not (rows.layout.small or rows.layout.worth_keeping(arrays[0])):
             return rows
         rows.arrays = arrays._make(a if a is None else a.copy("K") for a in arrays)
-        rows.exposed = False
         return rows if rows.layout.small else rows._kept()
 
     def _kept(self) -> "Rows":
