@@ -24,7 +24,7 @@ PROBLEMS = [
     Problem("binomial", 100, 4),
     Problem("gamma", 100, 30),
     Problem("tweedie", 100_000, 7),
-    Problem("binomial", 100_000, 1000),
+    Problem("binomial", 20_000, 1000),
     Problem("gamma", 10_000_000, 6),
 ]
 Tasks = dict[str, Callable[[], Any]]
@@ -186,7 +186,7 @@ def time_all(library: Callable[..., Tasks], problem: Problem) -> dict[str, float
 
 def compare(problem: Problem) -> None:
     times = {}
-    for library in (jaxglm, statsmodels, *[glum, rustystats] * (problem.n >= 10**5)):
+    for library in (jaxglm, statsmodels, *[glum, rustystats] * (problem.n > 100)):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             times[library.__name__] = process.submit(time_all, library, problem).result()
     table = 1e3 * pd.DataFrame(times)

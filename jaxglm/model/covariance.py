@@ -102,12 +102,14 @@ def cluster_codes(fit: "Estimates", labels: Any) -> np.ndarray:
 
     if isinstance(labels, str) and not fit.selection:
         raise InputError("Only a model from glm knows columns by name. Pass a label for each row.")
-    column = (
-        fit.selection.table.column(labels)
-        if isinstance(labels, str)
-        else Column.of("cluster", labels)
-    )
-    codes, count = pd.factorize(column.values)[0], fit.used.shape[-1]
+    count = fit.used.shape[-1]
+    if isinstance(labels, str):
+        labels = fit.selection.table.column(labels).values
+    whole = isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.dtype.kind == "i"
+    if whole and labels.min(initial=0) >= 0 and labels.max(initial=0) < count:
+        codes = labels.astype(int, copy=False)  # Hashing millions of them would take longest.
+    else:
+        codes = pd.factorize(Column.of("cluster", labels).values)[0]
     if fit.selection and len(codes) == fit.selection.table.count:
         codes = codes[fit.selection.rows]
     elif len(codes) != count:
@@ -127,7 +129,7 @@ def _between(fit: "Estimates", codes: np.ndarray, scores: np.ndarray) -> np.ndar
     count = np.count_nonzero(np.bincount(codes[fit.used]))
     if count < 2:
         raise NoAnswer("Clustered errors need at least two clusters.")
-    meat, step = np.zeros((X.shape[1],) * 2), max(2**23 // X.shape[1], 1)
+    meat, step = np.zeros((X.shape[1],) * 2), max(2**23 // X.shape[1], len(X) // 4, 1)
     parts: Any = [slice(None)]
     if codes.max() >= step:  # The clusters' sums would be as large as X, so take some at a time.
         order = np.argsort(codes // step, kind="stable")
