@@ -101,6 +101,9 @@ def test_a_source_may_reuse_its_buffer():
 
 def test_memory_and_passes_do_not_grow_with_the_rows(monkeypatch):
     monkeypatch.setattr("jaxglm.data.stream._SAMPLE_VALUES", 1)
+    # JAX frees a slab on another thread, so a peak may hold one more or less. Keep them small.
+    monkeypatch.setattr("jaxglm.data.layout._SHARED_VALUES", 1)
+    monkeypatch.setattr("jaxglm.data.layout._COPIED_VALUES", 1)
     (X, y), peaks, passes = counts(n=10_000), [], []
 
     def source(copies):
