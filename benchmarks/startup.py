@@ -62,7 +62,7 @@ figure.savefig(io.BytesIO(), format="png")
 
 def seconds(script: str, **environment: str) -> float:
     times = []
-    for _ in range(4):  # The first run fills the caches of the disk and of Python.
+    for _ in range(3):  # The first run fills the caches of the disk and of Python.
         start = time.perf_counter()
         variables = os.environ | {"MPLBACKEND": "agg"} | environment
         subprocess.run(
