@@ -15,6 +15,7 @@ from jaxglm.data.source import across
 from jaxglm.diagnostics import kernels
 from jaxglm.diagnostics.advice import LEVEL, Finding, advise
 from jaxglm.errors import NoAnswer
+from jaxglm.pytree import Tensor
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -153,9 +154,8 @@ def _variance(sums: Excess, absorbed: list[int]) -> Finding:
     weight, square = slope[..., 0, 0], sums.square[..., 0, 0]
     level = sums.score[..., 0] / weight
     squares = sums.observed[..., 0, 0] - 2 * level * sums.mixed[..., 0] + level**2 * square
-    shape = np.where(
-        sums.expected[..., :1, :1] > sums.square[..., :1, :1] / 2, sums.expected, sums.square
-    )
+    informative: np.ndarray = sums.expected[..., :1, :1] > sums.square[..., :1, :1] / 2
+    shape: Tensor = np.where(informative, sums.expected, sums.square)
     variance = _form(shape, contrast) * squares / shape[..., 0, 0] + 0 * information
     total = np.vecdot(contrast, sums.score)
     effect = np.nan_to_num(total / information / np.maximum(1 + level, 1e-3))

@@ -118,8 +118,8 @@ class Fits:
             )
         if error := self.errors.get(int(model) % len(self)):
             raise error.with_traceback(None)
-        part, member = self._places[:, int(model)]
-        return Batch(*self._parts[part], self._settings, self.family.unknown).fit(member)
+        part, member = self._places[:, int(model)].tolist()
+        return self._batch(part).fit(member)
 
     def labelled(self, label: Any) -> Fit:
         """Return the `Fit` of a group or a response."""
@@ -335,9 +335,12 @@ class Fits:
         )
         return tidy.of_array(self.labels, values, refits.COLUMNS, "term", list(plan))
 
-    def _batches(self) -> Iterator[Batch]:
+    def _batch(self, part: int) -> Batch:
         """Each is made anew for each use, so that only one holds results for its rows."""
-        return (Batch(*part, self._settings, self.family.unknown) for part in self._parts)
+        return Batch(*self._parts[part], self._settings, self.family.unknown)
+
+    def _batches(self) -> Iterator[Batch]:
+        return map(self._batch, range(len(self._parts)))
 
     def _gather(
         self, function: Callable[[Any], Any], *shape: int, fill: Any = np.nan, singly: bool = False

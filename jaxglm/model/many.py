@@ -74,7 +74,7 @@ class _Job(NamedTuple):
         suspect &= self.stack.arrays.X.shape[0] == 1 and bool(self.family.asymptotes())
         if suspect.any():
             yield from self.select(suspect).separate(solution.coef[suspect])
-        yield from map(self.alone, np.flatnonzero(~good & ~suspect))
+        yield from map(self.alone, np.flatnonzero(~good & ~suspect).tolist())
 
     def alone(self, position: int) -> Outcome:
         family, data = self.family.take(position), self.stack.one(position)
