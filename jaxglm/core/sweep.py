@@ -20,11 +20,6 @@ from jaxglm.pytree import PyTree, static
 
 T = TypeVar("T")
 
-# XLA would split a block's longer loops across threads, at five times the cost of running them.
-COMPILER_OPTIONS = {
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-    "xla_cpu_prefer_vector_width": 512,
-}
 _NARROW, _MOST_PRODUCTS = 8, 64  # Columns.
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxglm.core.sweep import COMPILER_OPTIONS, CodedWindow, Resident, Slab, Window
+from jaxglm.core.sweep import CodedWindow, Resident, Slab, Window
 from jaxglm.data.coded import CodedMatrix
 from jaxglm.data.dataset import Dataset
 from jaxglm.data.layout import Layout, is_accelerator, round_up
@@ -172,7 +172,7 @@ def sweep(
     )(windows, count, arguments)
 
 
-_programs = recent(sweep, 64, static_argnums=(0, 1, 2), compiler_options=COMPILER_OPTIONS)
+_programs = recent(sweep, 64, static_argnums=(0, 1, 2))
 _take = jax.jit(lambda values, positions: values[positions])
 
 

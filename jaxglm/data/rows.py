@@ -8,7 +8,7 @@ from typing import Any, TypeVar, final
 import jax
 import numpy as np
 
-from jaxglm.core.sweep import COMPILER_OPTIONS, Slab
+from jaxglm.core.sweep import Slab
 from jaxglm.data.arrays import used_rows
 from jaxglm.data.coded import CodedMatrix, map_rows
 from jaxglm.data.dataset import Dataset, common_values
@@ -59,11 +59,11 @@ class Rows(Dataset):
         return self._slabs.get(span.start) or self.layout.slab(self.arrays, span)
 
     def total(self, kernel: Callable[..., T], /, *arguments: Any) -> T:
-        program = _totals((kernel, self.layout, jax.tree.structure(arguments)))
+        program = _totals((kernel, self.layout, jax.tree.structure(arguments)), self.layout.small)
         return self.sum(lambda span: fetch(program(kernel, self.slab(span), arguments)), self.spans)
 
     def fill(self, out: Any, kernel: Callable[..., tuple[T, Any]], /, *arguments: Any) -> T:
-        program = _sweeps((kernel, self.layout, jax.tree.structure(arguments)))
+        program = _sweeps((kernel, self.layout, jax.tree.structure(arguments)), self.layout.small)
 
         def apply(span: slice) -> T:
             sums, values = fetch(program(kernel, self.slab(span), arguments))
@@ -157,8 +157,8 @@ def _sweep(
     return slab.sweep(kernel, *arguments)
 
 
-_totals = recent(_total, 64, static_argnums=0, compiler_options=COMPILER_OPTIONS)
-_sweeps = recent(_sweep, 128, static_argnums=0, compiler_options=COMPILER_OPTIONS)
+_totals = recent(_total, 64, static_argnums=0)
+_sweeps = recent(_sweep, 128, static_argnums=0)
 
 
 def _take(array: Any, positions: np.ndarray) -> Any:

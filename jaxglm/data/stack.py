@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxglm.core.sweep import COMPILER_OPTIONS, ColumnMajor, Common, RowMajor, Slab, Window
+from jaxglm.core.sweep import ColumnMajor, Common, RowMajor, Slab, Window
 from jaxglm.data.layout import Layout, aligned, is_accelerator, round_up
 from jaxglm.data.site import Site
 from jaxglm.data.source import AXIS, Source, fetch
@@ -242,4 +242,4 @@ def vectorized(
     return many(arrays, count, leaves, places)
 
 
-_programs = recent(vectorized, 64, static_argnums=(0, 1, 2), compiler_options=COMPILER_OPTIONS)
+_programs = recent(vectorized, 64, static_argnums=(0, 1, 2))

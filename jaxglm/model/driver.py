@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxglm.core import solver
 from jaxglm.core.state import Options, Solution, Status
-from jaxglm.core.sweep import COMPILER_OPTIONS
 from jaxglm.data.arrays import check_finite, check_scales, column_sizes, no_weight
 from jaxglm.data.dataset import Dataset
 from jaxglm.data.rows import Rows
@@ -28,7 +27,7 @@ from jaxglm.model.separation import (
 from jaxglm.programs import recent
 
 _STATUSES = np.array([status.name.lower() for status in Status])
-_slab_solvers = recent(solver.solve_slab, 32, compiler_options=COMPILER_OPTIONS)
+_slab_solvers = recent(solver.solve_slab, 32)
 
 
 class Optimum(NamedTuple):
@@ -112,7 +111,7 @@ def _solve(rows: Dataset, family: Family, options: Options, progress: bool | Non
     with rows.computing():
         if isinstance(rows, Rows) and rows.layout.small:
             arguments = rows.slab(rows.spans[0]), family, options
-            solution = _slab_solvers(jax.tree.structure(arguments))(*arguments)
+            solution = _slab_solvers(jax.tree.structure(arguments), brief=True)(*arguments)
         else:
             solution = solve_large(rows, family, options, progress)
         solution = fetch(solution)

@@ -62,11 +62,11 @@ class _Search:
         return self.rows.total(kernel, self.family, *arguments)
 
     def begin(self, options: Options) -> State:
-        program = _begins((jax.tree.structure(self.family), self.rows.layout.width))
+        program = _begins((jax.tree.structure(self.family), self.rows.layout.width), brief=True)
         return program(self.family, self.sweep(solver.survey), options)
 
     def step(self, state: State, totals: Totals) -> State:
-        program = _steps((jax.tree.structure(self.family), self.rows.layout.width))
+        program = _steps((jax.tree.structure(self.family), self.rows.layout.width), brief=True)
         return program(self.family, state, totals)
 
     def measure(self, state: State, *, gram_wanted: bool = True) -> Totals:
