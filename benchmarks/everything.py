@@ -100,6 +100,7 @@ def statsmodels(problem: Problem, d: Data, path: Path) -> Tasks:
 
     def fresh() -> Any:
         m._cache.clear()
+        vars(m._results).pop("_summary_statistics_cache", None)
         return m
 
     def refit(rows: Any, columns: Any) -> Any:

@@ -12,21 +12,22 @@ import jax
 
 # XLA would split a block's longer loops across threads, at five times the cost of running them.
 _ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-_TO_RUN: dict[str, Any] = _ONE_THREAD | {"xla_cpu_prefer_vector_width": 512}
-_TO_COMPILE: dict[str, Any] = _ONE_THREAD | {"xla_backend_optimization_level": 1}
+THOROUGH: dict[str, Any] = _ONE_THREAD | {"xla_cpu_prefer_vector_width": 512}
+# For programs with so little to do that compiling is nearly all their cost.
+BRIEF: dict[str, Any] = _ONE_THREAD | {
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+}
 if jax.__version_info__ < (0, 11):  # The older code generator, since removed, takes half the time.
-    _TO_COMPILE["xla_cpu_use_fusion_emitters"] = False
+    BRIEF["xla_cpu_use_fusion_emitters"] = False
 
 
-def recent(function: Callable[..., Any], size: int, **options: Any) -> Callable[..., Any]:
-    """Return a function from a key to a jitted copy of `function` that is that key's own.
+def recent(function: Callable[..., Any], size: int, **options: Any) -> Callable[[Hashable], Any]:
+    """Return a function from a key to a jitted copy of `function` that is that key's own."""
+    return functools.lru_cache(size)(lambda key: jax.jit(functools.partial(function), **options))
 
-    A `brief` program has so little to do that it is better compiled quickly than well.
-    """
 
-    @functools.lru_cache(size)
-    def program(key: Hashable, brief: bool = False) -> Any:
-        compiler = _TO_COMPILE if brief else _TO_RUN
-        return jax.jit(functools.partial(function), compiler_options=compiler, **options)
-
-    return program
+def recent_pair(function: Callable[..., Any], size: int, **options: Any) -> dict[bool, Any]:
+    """Return the `recent` programs by whether they are `BRIEF`. Neither can be traced in a jit."""
+    efforts = {True: BRIEF, False: THOROUGH}
+    return {k: recent(function, size, compiler_options=v, **options) for k, v in efforts.items()}

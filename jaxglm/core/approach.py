@@ -6,9 +6,7 @@ solver's closing sweep checks the point reached.
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxglm.core import theta
@@ -51,11 +49,9 @@ class Approach(NamedTuple):
         return not float(self.progress) > _LEAST_PROGRESS
 
     def hand_back(self, state: State, *, closing: bool) -> State:
-        point, width = np.asarray(self.point), len(state.coef)
-        state = state.moved_to(point[:width], expected=closing, closing=closing)._replace(
-            n_iter=self.n_iter
-        )
-        return state._replace(theta=state.theta and state.theta._replace(alpha=point[-1]))
+        state = state.moved_to(self.point[: len(state.coef)], expected=closing, closing=closing)
+        search = state.theta and state.theta._replace(alpha=self.point[-1])
+        return state._replace(n_iter=self.n_iter, theta=search)
 
 
 def score(block: Observations, positions: Array, family: Family, point: Array) -> Array:
@@ -70,7 +66,6 @@ def score(block: Observations, positions: Array, family: Family, point: Array) -
     return block.X.transpose_times(jnp.where(weights > 0, weights * scores, 0))
 
 
-@jax.jit
 def begin(state: State, totals: Totals) -> Approach:
     """Take over the solver's pending step, given the totals from which it came."""
     point, vectors, one = state.trial().coef, state.basis.kept, jnp.ones(())
@@ -84,7 +79,6 @@ def begin(state: State, totals: Totals) -> Approach:
     )
 
 
-@jax.jit
 def step(approach: Approach, total_score: Array, dispersion: Array) -> Approach:
     score = total_score @ approach.vectors
     last, change = approach.step, approach.score - score

@@ -66,9 +66,8 @@ def fit(
     """
     dtype, family = result_type(dtype, X, y, weights, offset), floats(as_known_family(family))
     X, (y, weights, offset) = as_rows(X, y=y, weights=weights, offset=offset)
-    *numbers, status = _fits(_key(family, X))(
-        family, Observations(X, y, weights, None, offset), max_iter
-    )
+    data = Observations(X, y, weights, offset=offset)
+    *numbers, status = _fits(_key(family, X))(family, data, max_iter)
     return Result._make([*(values.astype(dtype) for values in numbers), status])
 
 
@@ -113,10 +112,9 @@ def _fit(family: Family, data: Observations, max_iter: Array) -> Result:
     step = lax.custom_root(score, 0 * solution.coef, lambda _, root: root, solve_linear)
     eta, kept = eta_at(step), basis.kept
     df_resid = (weights > 0).sum() - (~basis.aliased).sum()
-    pearson = (_pearson(family, y, eta, weights) ** 2).sum() / jnp.where(
-        df_resid, df_resid, jnp.nan
-    )
-    dispersion = jnp.ones(()) if family.fixed_dispersion else pearson
+    pearson = (_pearson(family, y, eta, weights) ** 2).sum()
+    per_df = pearson / jnp.where(df_resid, df_resid, jnp.nan)
+    dispersion = jnp.ones(()) if family.fixed_dispersion else per_df
     inverse = _inverse(X @ kept, _information(family, eta, weights), basis)
     variances = jnp.where(basis.aliased, 1, dispersion * (kept @ inverse * kept).sum(axis=1))
     found = status <= Status.BOUNDARY

@@ -77,8 +77,7 @@ def digest(block: Observations, positions: Array) -> Array:
 
 def _mix(values: Array, places: Array) -> Array:
     """Scramble each value's bits, one to one, in a way that depends on its place."""
-    bits = lax.bitcast_convert_type(values, jnp.uint64) + places.astype(jnp.uint64) * jnp.uint64(
-        0x9E3779B97F4A7C15
-    )
+    salt = places.astype(jnp.uint64) * jnp.uint64(0x9E3779B97F4A7C15)
+    bits = lax.bitcast_convert_type(values, jnp.uint64) + salt
     bits = (bits ^ (bits >> 32)) * jnp.uint64(0xD6E8FEB86659FD93)
     return bits ^ (bits >> 29)

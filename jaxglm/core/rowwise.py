@@ -86,10 +86,8 @@ def _partial(function: Callable[..., Array], tree: Any, index: int) -> Callable[
 
 
 def _apply(kernel: Callable[..., Array], family: str | Family, dtype: Any, *values: Any) -> Array:
-    dtype, arrays = (
-        result_type(dtype, *values),
-        jnp.broadcast_arrays(*(jnp.asarray(v, float) for v in values)),
-    )
+    dtype = result_type(dtype, *values)
+    arrays = jnp.broadcast_arrays(*(jnp.asarray(v, float) for v in values))
     result = _call(kernel, floats(as_known_family(family)), *(array.ravel() for array in arrays))
     return result.reshape(arrays[0].shape).astype(dtype)
 

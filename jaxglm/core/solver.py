@@ -253,17 +253,19 @@ def measure_next(
     return measure(block, positions, family, state.trial(), gram_wanted)
 
 
-def solve_slab(slab: Slab, family: Family, options: Options, stragglers: Any = 0) -> Solution:
+def solve_slab(
+    slab: Slab, family: Family, options: Options, stragglers: Any = 0, hasty: Any = False
+) -> Solution:
     """Fit data that are all in one slab, as a single program.
 
-    Under `vmap`, this share of the models may be left running, so as not to hold up the rest.
-    Such a batch also skips the closing sweep if the link is canonical. That would only measure the
+    Under `vmap`, a share of `stragglers` may be left running, so as not to hold up the rest. A
+    `hasty` fit skips the closing sweep if the link is canonical. That would only measure the
     information again, less than the tolerance away.
     """
 
     def iterate(state: State) -> State:
         totals = slab.total(measure_next, family, state._replace(closing=None))
-        ready = state._replace(closing=state.closing | (family.canonical & (stragglers > 0)))
+        ready = state._replace(closing=state.closing | (family.canonical & hasty))
         return step(family, ready, totals)
 
     def unfinished(state: State) -> Array:

@@ -4,9 +4,7 @@ import enum
 import math
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxglm.core.barrier import Barrier
@@ -120,9 +118,9 @@ class State(NamedTuple):
 
     def moved_to(self, coef: Tensor, *, expected: bool, closing: bool = False) -> "State":
         """Go on from a point that was found by other means. The solver has yet to measure it."""
-        zero: Any = np.zeros((), self.length.dtype)
-        flags: Any = {"expected": expected, "closing": closing, "sure": False}
-        return self._replace(coef=coef, length=zero, promise=zero, **jax.tree.map(np.bool_, flags))
+        changes: Any = {"length": 0.0, "promise": 0.0, "sure": False}
+        changes |= {"coef": coef, "expected": expected, "closing": closing}
+        return self._replace(**changes)
 
 
 class Solution(NamedTuple):
@@ -141,7 +139,12 @@ class Solution(NamedTuple):
 
     @property
     def succeeded(self) -> Tensor:
-        return self.status <= Status.SEPARATION
+        return self.status <= Status.SEPARATION.value
+
+    @property
+    def failed(self) -> bool:
+        """Whether it stopped for a reason that another start might avoid."""
+        return Status.FADED < int(self.status) < Status.JOINED
 
     @classmethod
     def of(cls, state: State, closed: Closed) -> "Solution":

@@ -4,6 +4,7 @@ Rows come in slabs. A slab has a fixed capacity and a count of the rows in it, s
 is in no program's shape. Its blocks are small enough to stay in cache while a kernel works.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar, final
@@ -155,3 +156,9 @@ class Slab(PyTree):
         sums = jax.tree.map(jnp.zeros_like, terms)
         joined = jax.tree.map(lambda v: jnp.zeros((self.capacity, *v.shape[1:]), v.dtype), values)
         return lax.while_loop(lambda carry: carry[0] < self.count, visit, (start, sums, joined))[1:]
+
+
+@functools.cache
+def sweeping(method: Callable[..., Any], kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Bind a kernel to `Slab.total` or `Slab.sweep`. Compiled code is keyed on the result."""
+    return lambda slab, *arguments: method(slab, kernel, *arguments)

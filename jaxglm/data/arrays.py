@@ -46,9 +46,7 @@ def observations(
     try:
         weighty = [check(slice(i, i + _CHUNK_VALUES)) for i in range(0, len(y), _CHUNK_VALUES)]
     except BadValue:
-        weighty = [
-            check(slice(None))
-        ]  # This raises again, with the row and the count in the whole.
+        weighty = [check(slice(None))]  # It raises again, with the row and count in the whole.
     if not (any(weighty) or partial):
         raise no_weight()
     return Observations(X, y, weights, frequencies, total_offset(offset, exposure, family))
@@ -174,12 +172,19 @@ def check_scales(sizes: np.ndarray) -> None:
         )
 
 
+def extremes(values: np.ndarray) -> tuple[float, ...]:
+    """Return the least and greatest of any values. If both are in a range, so are the rest."""
+    return (float(values.min()), float(values.max())) if values.size else ()
+
+
 def check_weights(weights: np.ndarray, name: str) -> None:
     refuse(weights < 0, weights, name, f"{name.capitalize()} cannot be negative")
 
 
 def check_responses(y: np.ndarray, family: Family, used: Any = True) -> None:
     """Refuse a response outside the family's range, unless its row has no weight."""
+    if all(map(family.allows, extremes(y))):
+        return
     (low, high), closed = family.variance.domain, family.allows_ends
     remedy = "Correct or drop that row."
     if (low, high) == (0, np.inf):

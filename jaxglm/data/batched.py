@@ -115,8 +115,5 @@ def _as_numbers(values: Any, name: str, ndim: int) -> Any:
 
 
 def _owned(values: Any) -> Any:
-    return (
-        values.copy()
-        if isinstance(values, np.ndarray) and values.size <= _WORTH_COPYING
-        else values
-    )
+    small = isinstance(values, np.ndarray) and values.size <= _WORTH_COPYING
+    return values.copy() if small else values

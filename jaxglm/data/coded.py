@@ -62,10 +62,8 @@ class CodedMatrix:
             # A rough count is enough to pass over most factors.
             seen = np.bincount(codes[::61], minlength=self.columns.width + 1) * (61 * share)
             inner = np.flatnonzero(seen[:-1])
-            if (
-                not inner.size
-                or min(seen[inner[0] : inner[-1] + 1].min(), seen[-1] or np.inf) < _ENOUGH / 4
-            ):
+            between = seen[inner[0] : inner[-1] + 1] if inner.size else seen[:-1]
+            if min(between.min(), seen[-1] or np.inf) < _ENOUGH / 4:
                 chances = _ENOUGH / np.maximum(np.bincount(codes), 1) - share
                 draws = rng.random(len(codes), np.float32)
                 chosen.append(np.flatnonzero(draws < chances.astype(np.float32).take(codes)))

@@ -52,11 +52,9 @@ class Dataset(Source):
         raise NotImplementedError
 
     def numbers(self) -> np.ndarray:
-        return (
-            np.arange(self.first, self.first + self.count)
-            if self.positions is None
-            else self.positions
-        )
+        if self.positions is None:
+            return np.arange(self.first, self.first + self.count)
+        return self.positions
 
     def numbered_as(self, other: "Dataset") -> Self:
         self.span, self.first, self.positions = other.span, other.first, other.positions

@@ -33,6 +33,8 @@ class Layout(NamedTuple):
         The number of columns, counting padding.
     capacity, block_size
         The number of rows in a slab and in a block.
+    brief
+        Whether there is so little work that its programs are better compiled quickly than well.
     """
 
     small: bool
@@ -40,21 +42,30 @@ class Layout(NamedTuple):
     width: int
     capacity: int
     block_size: int
+    brief: bool = False
 
     @classmethod
-    def of(cls, matrix: Any, *, small: bool = True, accelerated: bool = False) -> "Layout":
-        """`small` allows the small layouts. An accelerator needs long blocks to keep it busy."""
+    def of(
+        cls, matrix: Any, *, small: bool = True, least_width: int = 1, accelerated: bool = False
+    ) -> "Layout":
+        """`small` allows the small layouts, of which the smallest pads to `least_width` if it can.
+
+        An accelerator needs long blocks to keep it busy.
+        """
         if isinstance(matrix, CodedMatrix):
             # Each block adds a whole matrix to the information, so it must have many rows.
             width, own = matrix.shape[1], matrix.columns.own
             entries = width * (width if own is None else len(own))
             block_size = min(max(2 ** round(math.log2(entries / 8)), 2048), 2**15)
-            return cls(False, False, width, 2**17, 2**17 if accelerated else block_size)
+            brief = small and len(matrix) <= _SMALL_CAPACITIES[-1]
+            return cls(False, False, width, 2**17, 2**17 if accelerated else block_size, brief)
         count, width = len(matrix), math.prod(matrix.shape[1:])
-        padded = next((size for size in (8, 16) if size >= width), round_up(width, 32))
+        least = max(width, min(least_width, 32) * (count <= _SMALL_CAPACITIES[0]))
+        padded = next((size for size in (8, 16) if size >= least), round_up(least, 32))
         if small and count <= _SMALL_CAPACITIES[padded <= 32]:
             capacity = next(size for size in _SMALL_CAPACITIES if size >= count)
-            return cls(True, False, padded, capacity, capacity if accelerated else _SMALL_BLOCK)
+            block_size = capacity if accelerated else _SMALL_BLOCK
+            return cls(True, padded <= 32, padded, capacity, block_size, brief=True)
         by_columns = width > 1 and abs(matrix.strides[0]) < abs(matrix.strides[1])
         if accelerated:
             block_size = min(max(round_up(2**22 // width, 2048), 2048), 2**18)

@@ -16,7 +16,7 @@ from jaxglm.data.dataset import Dataset
 from jaxglm.data.layout import Layout, is_accelerator, round_up
 from jaxglm.data.rows import Rows, spread
 from jaxglm.data.source import AXIS, Source, fetch
-from jaxglm.programs import recent
+from jaxglm.programs import recent_pair
 
 T = TypeVar("T")
 
@@ -49,13 +49,14 @@ class Placed(Dataset):
         if is_accelerator(self.device):
             most = 2**18 if self.coding else max(2**25 // self.columns, 2048)
         block_size = -(-shard // -(-shard // most))
-        self.layout = Layout(False, False, self.columns, round_up(shard, block_size), block_size)
+        capacity, brief = round_up(shard, block_size), shard <= 2**15
+        self.layout = Layout(False, False, self.columns, capacity, block_size, brief)
 
     def total(self, kernel: Callable[..., T], /, *arguments: Any) -> T:
         return self.fill(None, _without_values(kernel), *arguments)
 
     def fill(self, out: Any, kernel: Callable[..., tuple[T, Any]], /, *arguments: Any) -> T:
-        program = _programs((kernel, self.layout, jax.tree.structure(arguments)))
+        program = _programs[self.layout.brief]((kernel, self.layout, jax.tree.structure(arguments)))
         with self.computing():
             sums, values = fetch(
                 program(kernel, self.layout, self.mesh, self.arrays, self.count, fetch(arguments))
@@ -172,7 +173,7 @@ def sweep(
     )(windows, count, arguments)
 
 
-_programs = recent(sweep, 64, static_argnums=(0, 1, 2))
+_programs = recent_pair(sweep, 48, static_argnums=(0, 1, 2))
 _take = jax.jit(lambda values, positions: values[positions])
 
 

@@ -8,16 +8,16 @@ from typing import Any, TypeVar, final
 import jax
 import numpy as np
 
-from jaxglm.core.sweep import Slab
+from jaxglm.core.sweep import Slab, sweeping
 from jaxglm.data.arrays import used_rows
 from jaxglm.data.coded import CodedMatrix, map_rows
 from jaxglm.data.dataset import Dataset, common_values
 from jaxglm.data.layout import Layout, is_accelerator
-from jaxglm.data.source import fetch
-from jaxglm.programs import recent
+from jaxglm.parcel import caller
 
 T = TypeVar("T")
 
+_call = caller(96)
 _PIECE = 2**19
 _RUN = 8  # A sample takes rows in runs, which fill a cache line in Fortran order too.
 
@@ -32,19 +32,21 @@ class Rows(Dataset):
 
     exposed = True
 
-    def __init__(self, arrays: Any, *, small: bool = True) -> None:
+    def __init__(self, arrays: Any, *, small: bool = True, least_width: int = 1) -> None:
         self.arrays, X, self._small = arrays, arrays[0], small
         self.device, self._slabs = jax.default_device.value, dict[int, Slab]()
-        self.layout = Layout.of(X, small=small, accelerated=is_accelerator(self.device))
+        self.layout = Layout.of(
+            X, small=small, least_width=least_width, accelerated=is_accelerator(self.device)
+        )
         self.count, self.columns = (*X.shape, 1)[:2]
         self.size, self.spans = self.count, self.layout.spans(self.count)
         if isinstance(X, CodedMatrix):
             self.coding = X.columns
 
     @classmethod
-    def owning(cls, arrays: Any) -> "Rows":
+    def owning(cls, arrays: Any, least_width: int = 1) -> "Rows":
         """Copy arrays that are small enough, since every sweep would copy them anyway."""
-        rows = cls(arrays)
+        rows = cls(arrays, least_width=least_width)
         if not (rows.layout.small or rows.layout.worth_keeping(arrays[0])):
             return rows
         rows.arrays = arrays._make(a if a is None else a.copy("K") for a in arrays)
@@ -59,23 +61,24 @@ class Rows(Dataset):
         return self._slabs.get(span.start) or self.layout.slab(self.arrays, span)
 
     def total(self, kernel: Callable[..., T], /, *arguments: Any) -> T:
-        program = _totals((kernel, self.layout, jax.tree.structure(arguments)), self.layout.small)
-        return self.sum(lambda span: fetch(program(kernel, self.slab(span), arguments)), self.spans)
+        return self.sum(lambda span: self._run(Slab.total, kernel, span, arguments), self.spans)
 
     def fill(self, out: Any, kernel: Callable[..., tuple[T, Any]], /, *arguments: Any) -> T:
-        program = _sweeps((kernel, self.layout, jax.tree.structure(arguments)), self.layout.small)
-
         def apply(span: slice) -> T:
-            sums, values = fetch(program(kernel, self.slab(span), arguments))
+            sums, values = self._run(Slab.sweep, kernel, span, arguments)
             for whole, part in zip(*map(jax.tree.leaves, (out, values)), strict=True):
                 whole[span] = part[tuple(map(slice, whole[span].shape))]
             return sums
 
         return self.sum(apply, self.spans)
 
+    def _run(self, method: Any, kernel: Any, span: slice, arguments: tuple[Any, ...]) -> Any:
+        function = sweeping(method, kernel)
+        return _call(function, self.slab(span), *arguments, brief=self.layout.brief)
+
     def like(self, arrays: Any, *, small: bool = True) -> "Rows":
         with jax.default_device(self.device):
-            return Rows(arrays, small=small and self._small)
+            return Rows(arrays, small=small and self._small, least_width=self.layout.width)
 
     def vectors(self) -> Any:
         return self.arrays._replace(X=None)
@@ -145,20 +148,6 @@ def spread(count: int, columns: int, size: int) -> np.ndarray | None:
         return None
     jitter = np.random.default_rng(0).integers(count // runs - _RUN + 1, size=runs)
     return ((np.arange(runs) * count // runs + jitter)[:, None] + np.arange(_RUN)).ravel()
-
-
-def _total(kernel: Callable[..., T], slab: Slab, arguments: tuple[Any, ...]) -> T:
-    return slab.total(kernel, *arguments)
-
-
-def _sweep(
-    kernel: Callable[..., tuple[T, Any]], slab: Slab, arguments: tuple[Any, ...]
-) -> tuple[T, Any]:
-    return slab.sweep(kernel, *arguments)
-
-
-_totals = recent(_total, 64, static_argnums=0)
-_sweeps = recent(_sweep, 128, static_argnums=0)
 
 
 def _take(array: Any, positions: np.ndarray) -> Any:

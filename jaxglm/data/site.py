@@ -88,26 +88,24 @@ class Site(NamedTuple):
         rows.first = sum(extents[: jax.process_index()])
         return Hosts(rows, sum(counts))
 
-    def dataset(self, X: Any, family: Family, **vectors: Any) -> Dataset:
+    def dataset(
+        self, X: Any, family: Family, vectors: dict[str, Any], least_width: int = 1
+    ) -> Dataset:
         """Check the arrays, and send them to the device if it has room for them."""
         if isinstance(X, Array) and X.ndim == 2 and (self.mesh or is_accelerator(self.device)):
-            return self._resident(
-                self.own_rows(X), family, **{k: self.own_rows(v) for k, v in vectors.items()}
-            )
+            own = {name: self.own_rows(values) for name, values in vectors.items()}
+            return self._resident(self.own_rows(X), family, **own)
         data = arrays.observations(X, family=family, **vectors, partial=self.hosts)
         if self.mesh:
             return Placed(data, self.mesh)
-        rows = Rows.owning(data)
+        rows = Rows.owning(data, least_width)
         if not rows.layout.small and is_accelerator(self.device) and self._has_room(data):
             return Placed(data, self.devices())
         return rows
 
     def devices(self) -> Mesh:
-        device = (
-            self.device
-            if isinstance(self.device, jax.Device)
-            else jax.local_devices(backend=self.device)[0]
-        )
+        named = not isinstance(self.device, jax.Device)
+        device = jax.local_devices(backend=self.device)[0] if named else self.device
         return self.mesh or Mesh(np.array([device]), (AXIS,))
 
     def own_rows(self, array: Any) -> Any:

@@ -1,7 +1,6 @@
 """The rows of many small models, swept under `vmap` a chunk of models at a time."""
 
 import copy
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, final
@@ -11,13 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxglm.core.sweep import ColumnMajor, Common, RowMajor, Slab, Window
+from jaxglm.core.sweep import ColumnMajor, Common, RowMajor, Slab, Window, sweeping
 from jaxglm.data.layout import Layout, aligned, is_accelerator, round_up
 from jaxglm.data.site import Site
 from jaxglm.data.source import AXIS, Source, fetch
-from jaxglm.programs import recent
+from jaxglm.programs import recent_pair
 
 T = TypeVar("T")
+
+_LITTLE_WORK = 2**21  # Values, counting the arithmetic of a row as eight.
 
 
 class Designs(NamedTuple):
@@ -57,10 +58,11 @@ class Stack(Source):
 
     exposed = True
 
-    def __init__(self, arrays: Any, size: int, *, roomy: bool = False) -> None:
-        """A `roomy` stack takes one of few shapes, to share code with those of other lengths."""
-        self.arrays, self.models, self.shape, self._roomy = arrays, np.arange(size), (size,), roomy
+    def __init__(self, arrays: Any, size: int, *, among: int = 0) -> None:
+        """A stack `among` others, with so many rows in all, takes a shape that they can share."""
+        self.arrays, self.models, self.shape, self._among = arrays, np.arange(size), (size,), among
         self.count, self.columns = (*arrays[0].shape, 1)[1:3]
+        self._brief = (among or size * self.count) * (self.columns + 8) < _LITTLE_WORK
         self._plan(Site(jax.default_device.value))
 
     def at(self, site: Site) -> "Stack":
@@ -71,16 +73,16 @@ class Stack(Source):
     def _plan(self, site: Site) -> None:
         self.site, self.device, X = site, site.device, self.arrays[0]
         capacity = max(1 << (self.count - 1).bit_length(), 16)
-        if self._roomy:
+        if self._among:
             capacity = 2048 if capacity <= 2048 else max(capacity, 2**15)
         block_size = 16 if capacity <= 32 else min(capacity, 128)
         limits = [256, 2**14 // block_size, 2**18 // self.columns**2, 2**22 // capacity]
-        if len(X.shape) == 3 and (X.shape[0] > 1 or self._roomy):
+        if len(X.shape) == 3 and (X.shape[0] > 1 or self._among):
             limits += [2**12 // block_size, 2**21 // (capacity * self.columns)]
         self.chunk = max(min(limits), 2) * (site.mesh.size if site.mesh else 1)
         if is_accelerator(site.device):  # It has no cache to stay in, and many more cores to fill.
             self.chunk, block_size = 32 * self.chunk, min(capacity, 512)
-        self.layout = Layout(True, False, self.columns, capacity, block_size)
+        self.layout = Layout(True, False, self.columns, capacity, block_size, self._brief)
 
     @staticmethod
     def suits(count: Any, columns: int) -> Any:
@@ -122,7 +124,7 @@ class Stack(Source):
         return _take(array, self.models if array.shape[0] > 1 else np.zeros(1, int))
 
     def like(self, arrays: Any) -> "Stack":
-        return Stack(arrays, len(self.models), roomy=self._roomy).at(self.site)
+        return Stack(arrays, len(self.models), among=self._among).at(self.site)
 
     def vectors(self) -> Any:
         shape = *self.shape, self.count
@@ -130,7 +132,7 @@ class Stack(Source):
         return jax.tree.map(lambda a: np.broadcast_to(np.asarray(self.take(a)), shape), vectors)
 
     def total(self, kernel: Callable[..., T], /, *arguments: Any) -> T:
-        return self.apply(_sweeping(Slab.total, kernel), *arguments)
+        return self.apply(sweeping(Slab.total, kernel), *arguments)
 
     def fill(self, out: Any, kernel: Callable[..., tuple[T, Any]], /, *arguments: Any) -> T:
         def keep(chunk: slice, results: tuple[T, Any]) -> T:
@@ -138,7 +140,7 @@ class Stack(Source):
                 whole[chunk] = part[:, : self.count]
             return results[0]
 
-        return self.apply(_sweeping(Slab.sweep, kernel), *arguments, keep=keep)
+        return self.apply(sweeping(Slab.sweep, kernel), *arguments, keep=keep)
 
     def apply(self, function: Callable[..., Any], *arguments: Any, keep: Any = None) -> Any:
         """Return ``function(slab, *arguments)`` for every model.
@@ -146,10 +148,12 @@ class Stack(Source):
         `keep` is given each chunk's slice and results, and returns the part of them to collect.
         """
         size, results = len(self.models), {}
-        program = _programs((function, self.layout, jax.tree.structure(arguments)))
+        program = _programs[self.layout.brief](
+            (function, self.layout, jax.tree.structure(arguments))
+        )
         arguments = jax.tree.map(np.asarray, arguments)
         given = {name: array for name, array in self.arrays._asdict().items() if array is not None}
-        own = [name for name, array in given.items() if array.shape[0] > 1 or self._roomy]
+        own = [name for name, array in given.items() if array.shape[0] > 1 or self._among]
         shared = {name: self._padded(given[name], np.zeros(1, int)) for name in given.keys() - own}
 
         def run(first: int) -> None:
@@ -201,11 +205,6 @@ def _resident(array: jax.Array, models: np.ndarray, length: int, mesh: Mesh) -> 
     return jax.device_put(jnp.pad(values, padding, "edge"), NamedSharding(mesh, spec))
 
 
-@functools.cache
-def _sweeping(method: Callable[..., Any], kernel: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda slab, *arguments: method(slab, kernel, *arguments)
-
-
 def vectorized(
     function: Callable[..., T],
     layout: Layout,
@@ -242,4 +241,4 @@ def vectorized(
     return many(arrays, count, leaves, places)
 
 
-_programs = recent(vectorized, 64, static_argnums=(0, 1, 2))
+_programs = recent_pair(vectorized, 48, static_argnums=(0, 1, 2))

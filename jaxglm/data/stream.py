@@ -46,9 +46,8 @@ class Stream(Dataset):
             if not piece.coding:
                 self._constants = merged([self._constants, piece.constants()], common_values)
             kept.append(_thinned(batch, rate, rng))
-            while sum(len(numbers) for _, numbers in kept) > max(
-                min(_SAMPLE_VALUES // _width(batch), 2**17), 2**14
-            ):
+            most = max(min(_SAMPLE_VALUES // _width(batch), 2**17), 2**14)
+            while sum(len(numbers) for _, numbers in kept) > most:
                 kept, rate = [_thinned(_joined(kept), 0.5, rng)], rate / 2
         self.size = self.count
         self._describe(self._piece(_joined(kept), 0))

@@ -20,10 +20,9 @@ class Finding(NamedTuple):
 def advise(name: str, findings: Mapping[str, Finding], family: Family) -> str:
     """Advise on a check that one model has failed."""
     advice = _ADVISERS[name](findings, family)
-    if advice and name in ("variance", "dispersion", "zeros"):
-        advice += " But mend the trend first." * bool(
-            findings["trend"].p_value < LEVEL and _trend(findings, family)
-        )
+    of_spread = advice and name in ("variance", "dispersion", "zeros")
+    if of_spread and findings["trend"].p_value < LEVEL and _trend(findings, family):
+        return f"{advice} But mend the trend first."
     return advice or "Detectable, but too small to matter."
 
 

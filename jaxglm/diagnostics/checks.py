@@ -12,7 +12,6 @@ import scipy
 from jaxglm.core import moments
 from jaxglm.core.moments import Excess, Point, Zeros
 from jaxglm.data.source import across
-from jaxglm.diagnostics import kernels
 from jaxglm.diagnostics.advice import LEVEL, Finding, advise
 from jaxglm.errors import NoAnswer
 from jaxglm.pytree import Tensor
@@ -193,21 +192,18 @@ def _outliers(fit: Any) -> Finding:
 
 def _extreme(fit: Any) -> list[np.ndarray]:
     """Return the normal score, Cook's distance and number of the row whose score is greatest."""
-    rough, room, distances = fit.map(
-        kernels.extremity, tuple(np.empty(fit.y.shape) for _ in range(3))
-    )
+    distances, room = fit.cooks_distance(), 1 - fit.leverage()
+    rough = np.divide(fit.residuals(), np.sqrt(room), out=np.zeros(room.shape), where=room > 0)
     count = min(_CANDIDATES, rough.shape[-1])
-    places = (
-        np.argpartition(rough, count - 1)[..., :count],
-        np.argpartition(rough, -count)[..., -count:],
-    )
-    rows = (*np.indices((*fit.shape, 2 * count))[:-1], np.concatenate(places, axis=-1))
+    lowest = np.argpartition(rough, count - 1)[..., :count]
+    highest = np.argpartition(rough, -count)[..., -count:]
+    rows = (*np.indices((*fit.shape, 2 * count))[:-1], np.concatenate([lowest, highest], axis=-1))
     valid = fit.used[rows] & (room[rows] > 0) & across(fit.has_distribution)
     z, chosen = np.zeros(valid.shape), tuple(index[valid] for index in rows)
     z[valid] = fit.distribution(chosen).least_scores(fit.y[chosen]) / np.sqrt(room[chosen])
     worst = np.argmax(np.where(valid, abs(z), -1), axis=-1, keepdims=True)
-    distances = distances[rows] / across(np.maximum(fit.rank, 1) * fit.dispersion)
-    return [np.take_along_axis(v, worst, -1)[..., 0] for v in (z, distances, fit.rows[rows])]
+    found = z, distances[rows], fit.rows[rows]
+    return [np.take_along_axis(values, worst, -1)[..., 0] for values in found]
 
 
 def _times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:

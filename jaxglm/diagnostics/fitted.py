@@ -239,13 +239,16 @@ class Fitted:
 
     def simulate(self, n: int = 1, *, seed: int = 0) -> np.ndarray:
         """Draw `n` sets of responses from the fit, one a row. NaN where there is no weight."""
-        draws = np.full((as_count(n, "n"), *self.y.shape), np.nan)
+        shape, seed = (as_count(n, "n"), *self.y.shape), np.min(self._seeds(seed))
         require_law(self.family)
         dispersion = across(np.array(self.ml_dispersion, float))
         exact, random = self.used & (dispersion == 0), self.used & (dispersion > 0)
+        if random.all():
+            return np.moveaxis(self.distribution().sample(n, seed=seed), 0, -2)
+        draws = np.full(shape, np.nan)
         draws[:, exact] = self.fitted[exact]
         if random.any() or not exact.any():
-            draws[:, random] = self.distribution(random).sample(n, seed=np.min(self._seeds(seed)))
+            draws[:, random] = self.distribution(random).sample(n, seed=seed)
         return np.moveaxis(draws, 0, -2)
 
     def simulated_residuals(self, kind: str, n: int, seed: int) -> Iterator[tuple[np.ndarray, ...]]:

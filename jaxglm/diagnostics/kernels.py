@@ -67,15 +67,3 @@ def pointwise(quantity: str) -> Callable[..., Any]:
         return None, values[quantity]
 
     return kernel
-
-
-def extremity(block: Observations, positions: Array, point: Point) -> tuple[Array, Array, Array]:
-    """Return a standardized deviance residual, 1 - leverage, and Cook's distance unscaled."""
-    eta, family = block.linear_predictor(point.coef), point.family
-    weights = jnp.where(block.total_weights(positions) > 0, block.prior_weights(positions), 0)
-    h, row = (
-        influence.leverage(block, positions, family, eta, point.basis),
-        (family, block.y, family.mean(eta), weights),
-    )
-    rough = jnp.where(h < 1, kinds.deviance(*row) / jnp.sqrt(1 - h), 0)
-    return rough, 1 - h, h * (kinds.pearson(*row) / (1 - h)) ** 2

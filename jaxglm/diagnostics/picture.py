@@ -36,11 +36,8 @@ class Request(NamedTuple):
     def as_counts(self, family: Family) -> bool:
         """Whether rates become expected counts, which makes their weights equal."""
         scaled = self.by_mean and self.against != "linear_predictor"
-        return (
-            scaled
-            and isinstance(family, Poisson | QuasiPoisson)
-            and self.kind not in ("response", "working")
-        )
+        counts = isinstance(family, Poisson | QuasiPoisson)
+        return scaled and counts and self.kind not in ("response", "working")
 
     def means(self, fit: Fitted, rows: Any) -> np.ndarray:
         mu = np.clip(fit.fitted[rows], *fit.family.variance.domain)
@@ -87,11 +84,9 @@ def _of_piece(fit: Fitted, request: Request) -> Any:
     kind, used = request.kind, slice(None) if fit.used.all() else fit.used
     (x, levels), values = request.places(fit, used), fit.residuals(kind)[used]
     variances, weights = select(fit.residual_variances(kind), used), select(fit.weights, used)
-    y = (
-        (fit.y[used] * weights).round(9)
-        if request.as_counts(fit.family) and np.any(weights != 1)
-        else fit.y[used]
-    )
+    y = fit.y[used]
+    if request.as_counts(fit.family) and np.any(weights != 1):
+        y = (y * weights).round(9)
     cloud = Cloud.of(x, values, y, request.means(fit, used), fit.rows[used], keep=request.labels)
     if kind in OFF_CENTRE:
         values = fit.residuals("pearson")[used]

@@ -49,10 +49,13 @@ def residuals(
     used = points.weights > 0
     arrays.check_responses(points.y, family, used)
     domain = family.means if kind == "working" else family.variance.domain
-    on_end = (points.mu == points.y) & ~domain.contains(points.mu) & (kind != "working")
-    rule = f"Means must lie inside {domain}"
-    arrays.refuse(used & ~on_end & ~domain.contains(points.mu), points.mu, "mu", rule)
-    return np.where(on_end, 0, _evaluate(kernel, family, points)).reshape(shape)[()]
+    values = _evaluate(kernel, family, points)
+    if not all(map(domain.contains, arrays.extremes(points.mu))):
+        outside = ~domain.contains(points.mu)
+        on_end = outside & (points.mu == points.y) & (kind != "working")
+        arrays.refuse(used & outside & ~on_end, points.mu, "mu", f"Means must lie inside {domain}")
+        values[on_end] = 0
+    return values.reshape(shape)[()]
 
 
 def unit_deviance(family: str | Family, y: ArrayLike, mu: ArrayLike) -> np.ndarray:
@@ -66,7 +69,9 @@ def unit_deviance(family: str | Family, y: ArrayLike, mu: ArrayLike) -> np.ndarr
     >>> jg.unit_deviance(jg.Quasi(lambda mu: mu), [0, 1, 2], 1.0).round(6)
     array([2.      , 0.      , 0.772589])
     """
-    return residuals(family, y, mu) ** 2
+    values = residuals(family, y, mu)
+    values *= values
+    return values
 
 
 def information_scale(family: str | Family, mu: ArrayLike) -> np.ndarray:

@@ -88,10 +88,8 @@ def binned_variance(fit: Fitted) -> Bins:
         raise InputError("The fit is exact, and leaves no variance to plot.")
     count = int(np.clip(math.sqrt(copies.sum()) / 2, 2, 20))
     sample = mu[:: len(mu) // 100_000 + 1]
-    cells = np.searchsorted(
-        np.quantile(sample, np.arange(1, count) / count, method="lower"),
-        mu * (1 - 1e-9 * np.sign(mu)),
-    )
+    cuts = np.quantile(sample, np.arange(1, count) / count, method="lower")
+    cells = np.searchsorted(cuts, mu * (1 - 1e-9 * np.sign(mu)))
     sums = np.array([np.bincount(cells, copies * v) for v in (1, mu, squares, squares**2)])
     sums = sums[:, sums[2] > 0]
     centre, ratio, second = sums[1:] / sums[0]
@@ -106,22 +104,13 @@ def binned_variance(fit: Fitted) -> Bins:
 def rivals(fit: Fitted, bins: Bins) -> dict[str, Family]:
     """Choose families that the responses allow, leaving out any whose curve is the fit's own."""
     domain, found = fit.family.variance.domain, dict[str, Family]()
-    linear: dict[str, Family] = {"∝ mean": families.QuasiPoisson(), "∝ mean²": families.Gamma()}
-    if domain == (0, 1):
-        found = (
-            {"Quasi-binomial": families.QuasiBinomial()}
-            if fit.family.variance.domain.contains(fit.y).any()
-            else {}
-        )
+    if domain == (0, 1) and domain.contains(fit.y).any():
+        found = {"Quasi-binomial": families.QuasiBinomial()}
     elif bins.mu[0] > 0 and not domain.has_high:
-        found = linear
+        found = {"∝ mean": families.QuasiPoisson(), "∝ mean²": families.Gamma()}
         alpha = (bins.variance - bins.mu).sum() / (bins.mu**2).sum()
-        if (
-            domain.has_low
-            and alpha > 0
-            and "theta" not in fit.family.parameters
-            and (fit.y % 1 == 0).all()
-        ):
+        counts = domain.has_low and (fit.y % 1 == 0).all()
+        if counts and alpha > 0 and "theta" not in fit.family.parameters:
             found["Negative binomial"] = families.NegativeBinomial(1 / alpha)
     own = fit.dispersion * variance_function(fit.family, bins.mu)
 

@@ -100,11 +100,8 @@ class Probit(Link):
     def inverse(self, eta: Array) -> Inverse:
         size, exponent = jnp.where(eta < 0, -eta, eta), -(eta**2) / 2
         # JAX's erfcx underflows to zero in a narrow band, before it turns to its own series.
-        near, far, density = (
-            jnp.minimum(size, _SERIES()),
-            jnp.maximum(size, _SERIES()),
-            (2 * math.pi) ** -0.5,
-        )
+        near, far = jnp.minimum(size, _SERIES()), jnp.maximum(size, _SERIES())
+        density = (2 * math.pi) ** -0.5
         series = jnp.polyval(jnp.array([10395.0, -945, 105, -15, 3, -1, 1]), far**-2) / far
         factor = jnp.where(
             size < _SERIES(), special.erfcx(near / math.sqrt(2)) / 2, density * series

@@ -76,9 +76,8 @@ class Variance(PyTree):
     def _gap(self, y: Array, mean: Mean) -> tuple[Array, Array]:
         """Return y - mu, and whether it is so small that two points of V span it."""
         gap, reach = mean.difference(y), jnp.minimum(mean.above.value, mean.below.value)
-        return gap, jnp.abs(gap) <= _NEAR() * (
-            jnp.abs(mean.value) if self.domain == REAL else reach
-        )
+        reach = jnp.abs(mean.value) if self.domain == REAL else reach
+        return gap, jnp.abs(gap) <= _NEAR() * reach
 
     def scale(self, mean: Mean) -> Array:
         """Return the integral of V ** -0.5, from the domain's lower end if it converges there."""
@@ -103,9 +102,8 @@ class Variance(PyTree):
                 point, inner = self.domain.chart(t), self.domain.contains(y)[None]
                 gap = point.gap(y[None])
                 size = Scaled(jnp.where(inner, 1, jnp.abs(gap.factor)), gap.exponent)
-                return jnp.where(
-                    inner, gap.factor, jnp.sign(gap.factor)
-                ), size * point.slope / self(point)
+                smooth = jnp.where(inner, gap.factor, jnp.sign(gap.factor))
+                return smooth, size * point.slope / self(point)
 
             return 2 * integrate(integrand, start, stop)
 

@@ -16,10 +16,8 @@ _DATE = re.compile(r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?
 
 def check_term(column: Column) -> None:
     """Refuse a column that stands bare in a formula, unless it is plainly numbers or a factor."""
-    name, meant = (
-        column.name,
-        f"or write C({_quoted(column.name)}) if its values are meant as levels.",
-    )
+    name = column.name
+    meant = f"or write C({_quoted(name)}) if its values are meant as levels."
     if column.numeric:
         return
     if column.kind in ("date", "time") or (column.kind == "text" and _share(column, _DATE) > 0.5):

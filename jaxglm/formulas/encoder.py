@@ -1,8 +1,6 @@
 """The right side of a formula: learning its columns from data, and building them for any rows."""
 
 import functools
-import itertools
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,34 +8,13 @@ import formulaic
 import numpy as np
 import pandas as pd
 
-from jaxglm.core.coded import Columns
 from jaxglm.data.arrays import MAX_COLUMNS
-from jaxglm.data.coded import CodedMatrix
-from jaxglm.data.layout import Layout
 from jaxglm.errors import InputError
 from jaxglm.formulas import doubts
+from jaxglm.formulas.assembly import Block, Products, Value
 from jaxglm.formulas.expression import Expression
-from jaxglm.formulas.operand import Coding, Levels, Numbers, is_factor, level_key
+from jaxglm.formulas.operand import Levels, Numbers, is_factor, level_key
 from jaxglm.formulas.table import PROBE_ROWS, Column
-
-Value = Levels | Numbers
-_ABSORB_ABOVE = 512  # Levels.
-
-
-class Block(NamedTuple):
-    """The products of some operands' columns, in which the first operand varies fastest."""
-
-    term: str
-    scale: float
-    codings: list[Coding]
-
-    @property
-    def width(self) -> int:
-        return math.prod(len(coding.labels) for coding in self.codings)
-
-    def names(self) -> list[str]:
-        products = itertools.product(*(coding.labels for coding in reversed(self.codings)))
-        return [":".join(reversed(labels)) or "Intercept" for labels in products]
 
 
 class Encoder(NamedTuple):
@@ -116,13 +93,12 @@ class Encoder(NamedTuple):
 
     def suited_to(self, count: int, values: Sequence[Value]) -> "Encoder":
         """Decide whether a design of so many rows is `coded`."""
-        numeric, slots = self._expand([value.take(slice(1)) for value in values], 1)
-        width = sum(block.width for block in self.blocks)
-        small = Layout.of(np.broadcast_to(0.0, (count, width))).small and width <= _ABSORB_ABOVE
-        return self._replace(coded=not small and width - len(numeric) > 2 * len(slots) + 8)
+        products = Products(self.blocks, [value.take(slice(1)) for value in values], 1)
+        return self._replace(coded=products.worth_coding(count))
 
     def build(self, values: Sequence[Value], count: int) -> Any:
-        return self._assemble(*self._expand(values, count), count)
+        products = Products(self.blocks, values, count)
+        return products.coded() if self.coded else products.dense()
 
     @property
     def column_names(self) -> list[str]:
@@ -201,70 +177,6 @@ class Encoder(NamedTuple):
         except InputError:  # Made-up rows may make no sense, but should then fail again.
             return np.empty(0)
 
-    def _expand(self, values: Sequence[Value], count: int) -> tuple[dict[int, Any], list["_Slot"]]:
-        """Return the numeric columns by their places, and a slot for each product with a factor."""
-        numeric, slots, start = {}, [], 0
-        width = sum(block.width for block in self.blocks)
-        for block in self.blocks:
-            products: list[tuple[int, Any]] = [(start, None if block.scale == 1 else block.scale)]
-            codes, stride = None, 1
-            for coding in block.codings:
-                value, table = values[coding.operand], coding.table
-                if isinstance(value, Levels) and table.ndim == 1:
-                    # A level without a column pushes the code past the last column.
-                    steps = (
-                        np.where(table < 0, width, table * stride)
-                        .astype(np.int32)
-                        .take(value.codes)
-                    )
-                    codes = steps if codes is None else codes + steps
-                else:
-                    parts = (
-                        [value.columns[i] for i in table]
-                        if isinstance(value, Numbers)
-                        else table.T[:, value.codes]
-                    )
-                    products = [
-                        (place + j * stride, part if product is None else product * part)
-                        for j, part in enumerate(parts)
-                        for place, product in products
-                    ]
-                stride *= len(coding.labels)
-            for place, product in products if block.width else []:
-                if codes is None:
-                    numeric[place] = 1.0 if product is None else product
-                else:
-                    entries = None if product is None else np.full(count, product)
-                    slots.append(
-                        _Slot(np.minimum(codes + place, width), entries, start, block.width)
-                    )
-            start += block.width
-        return numeric, slots
-
-    def _assemble(self, numeric: dict[int, Any], slots: list["_Slot"], count: int) -> Any:
-        width = sum(block.width for block in self.blocks)
-        if not self.coded:
-            X = np.zeros((count, width + 1), order="F")
-            for place, column in numeric.items():
-                X[:, place] = column
-            for slot in slots:
-                places = slot.codes * np.intp(count) + np.arange(count)
-                X.T.reshape(-1)[places] = 1 if slot.values is None else slot.values
-            return X[:, :width]
-        dense = np.empty((count, len(numeric)))
-        sources = [np.broadcast_to(column, count) for column in numeric.values()]
-        for first in range(0, count, 8192):  # Rows that stay in cache while their columns are set.
-            for index, column in enumerate(sources):
-                dense[first : first + 8192, index] = column[first : first + 8192]
-        slots.sort(key=lambda slot: -slot.width * (slot.values is None))
-        own, (_, values, start, size) = None, slots[0]
-        if values is None and _ABSORB_ABOVE < size < width:
-            own = np.r_[:start, start + size : width]
-        columns = Columns(np.array(list(numeric), dtype=int), own, width)
-        return CodedMatrix(
-            dense, tuple(s.codes for s in slots), tuple(s.values for s in slots), columns
-        )
-
 
 def _as_numbers(value: Value, rows: Any) -> np.ndarray:
     value = value.take(rows)
@@ -275,33 +187,21 @@ def _same(a: np.ndarray, b: np.ndarray) -> bool:
     return a.shape == b.shape and np.allclose(a, b, 1e-10, 1e-14 * np.abs(b).max(initial=0))
 
 
-class _Slot(NamedTuple):
-    codes: np.ndarray
-    values: np.ndarray | None
-    start: int
-    width: int
-
-
 @functools.lru_cache
 def _structure(
     terms: tuple[Any, ...], spanning: tuple[tuple[str, bool], ...]
 ) -> list[tuple[str, float, list[tuple[str, bool]]]]:
     """Learn which factors of each term lose a level, by having formulaic encode two rows."""
-    factor, rows = (
-        formulaic.parser.types.Factor,
-        {t: ["a", "b"] if s else [0, 1] for t, s in spanning},
-    )
+    factor = formulaic.parser.types.Factor
+    rows = {text: ["a", "b"] if spans else [0, 1] for text, spans in spanning}
     lookups = [
         formulaic.parser.types.Term(
             factor(f.expr, eval_method="lookup") if f.expr in rows else f for f in term.factors
         )
         for term in terms
     ]
-    spec = (
-        formulaic.Formula(lookups, _ordering="none")
-        .get_model_matrix(pd.DataFrame(rows, index=[0, 1]))
-        .model_spec
-    )
+    formula = formulaic.Formula(lookups, _ordering="none")
+    spec = formula.get_model_matrix(pd.DataFrame(rows, index=[0, 1])).model_spec
     return [
         (
             ":".join(f.expr for f in term.factors),

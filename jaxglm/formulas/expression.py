@@ -75,9 +75,8 @@ class Expression(NamedTuple):
                 name = aliases.get(node.id, node.id)
                 if name in table.names and node not in called:
                     return self.bind(name)
-                if name in context and not (
-                    name in _KNOWN and node in called and _is_ours(name, context[name])
-                ):
+                known = name in _KNOWN and node in called
+                if name in context and not (known and _is_ours(name, context[name])):
                     outside[name] = None
                 elif name not in _KNOWN and not (node in called and hasattr(builtins, name)):
                     if node in called:
@@ -126,10 +125,8 @@ class Expression(NamedTuple):
             return used[0].values
         names = _KNOWN | {name: context[name] for name in self.outside}
         for index, column in enumerate(used):
-            names[f"_{index}"] = pd.Series(
-                column.values.astype(bool) if column.kind == "boolean" else column.values,
-                copy=False,
-            )
+            values = column.values.astype(bool) if column.kind == "boolean" else column.values
+            names[f"_{index}"] = pd.Series(values, copy=False)
         try:
             with np.errstate(all="ignore"):  # A value that is not finite is reported with its row.
                 return stateful_eval(self.code, names, None, state, None)

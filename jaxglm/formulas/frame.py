@@ -12,7 +12,8 @@ from jaxglm.data import arrays
 from jaxglm.errors import BadValue, InputError
 from jaxglm.families import Family
 from jaxglm.formulas import doubts
-from jaxglm.formulas.encoder import Encoder, Value
+from jaxglm.formulas.assembly import Value
+from jaxglm.formulas.encoder import Encoder
 from jaxglm.formulas.expression import Expression
 from jaxglm.formulas.operand import Levels, Numbers, is_factor
 from jaxglm.formulas.table import Column, Table, complete_rows
@@ -147,7 +148,9 @@ class Parsed(NamedTuple):
         if not table.count:
             raise InputError("The data have no rows. Pass at least one.")
         if not selection.size:
-            shares = {name: pd.isna(table.column(name).values).sum() for name in names}
+            columns = [table.column(name) for name in names]
+            columns += [lookup(table, role, extras[role]) for role in selection.extras]
+            shares = {column.name: pd.isna(column.values).sum() for column in columns}
             worst = max(shares, key=shares.__getitem__)
             raise InputError(
                 f"None of the data's {table.count:,} rows is complete. Column {worst!r} is missing "
@@ -174,28 +177,9 @@ class Parsed(NamedTuple):
         values = [
             response.evaluate(selection.columns, {}, self.context) for response in self.responses
         ]
-        sources = [selection.columns[name] for r in self.responses for name in r.columns]
         if any(map(is_factor, values)):
-            levels = (
-                Levels.of(first.text, values[0], sources, self.labels)
-                if is_factor(values[0])
-                else None
-            )
-            if binomial and levels and len(values) == 1 and len(levels.levels) == 2:
-                if first.bare:
-                    doubts.check_spellings(first.text, pd.Index(levels.levels), "and fit again.")
-                return levels.codes.astype(float), None, str(levels.levels[1])
-            for column in sources:
-                doubts.check_not_numbers(column)
-            found = (
-                f" {len(levels.levels):,} labels, such as {levels.levels[:4]}"
-                if levels
-                else " labels"
-            )
-            raise InputError(
-                f"The response {first.text!r} has{found}. It must be numbers, or for a binomial "
-                "family exactly two labels. Recode it."
-            )
+            levels = self._two_labels(selection, values, binomial)
+            return levels.codes.astype(float), None, str(levels.levels[1])
         counts = [
             Numbers.of(r.text, v, selection.size, strict).columns[0]
             for r, v in zip(self.responses, values, strict=True)
@@ -211,6 +195,23 @@ class Parsed(NamedTuple):
             arrays.refuse((count < 0) & strict, count, response.text, "Counts cannot be negative")
         trials, valid = counts[0] + counts[1], (counts[0] >= 0) & (counts[1] >= 0)
         return np.where(valid, counts[0], np.nan) / np.where(trials > 0, trials, 1), trials, None
+
+    def _two_labels(self, selection: Selection, values: list[Any], binomial: bool) -> Levels:
+        first, found = self.responses[0], "labels"
+        sources = [selection.columns[name] for r in self.responses for name in r.columns]
+        if is_factor(values[0]):
+            factor = Levels.of(first.text, values[0], sources, self.labels)
+            if binomial and len(values) == 1 and len(factor.levels) == 2:
+                if first.bare:
+                    doubts.check_spellings(first.text, pd.Index(factor.levels), "and fit again.")
+                return factor
+            found = f"{len(factor.levels):,} labels, such as {factor.levels[:4]}"
+        for column in sources:
+            doubts.check_not_numbers(column)
+        raise InputError(
+            f"The response {first.text!r} has {found}. It must be numbers, or for a binomial "
+            "family exactly two labels. Recode it."
+        )
 
     def vectors(
         self, selection: Selection, family: Family, strict: bool = True

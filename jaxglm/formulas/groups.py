@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxglm.formulas.encoder import Encoder, Value
+from jaxglm.formulas.assembly import Value
+from jaxglm.formulas.encoder import Encoder
 from jaxglm.formulas.operand import Coding, Levels
 from jaxglm.formulas.table import Column, Table
 

@@ -44,11 +44,8 @@ class Numbers(NamedTuple):
             arrays.as_column(getattr(part, "__wrapped__", part), text, count, finite=strict)
             for part in named.values()
         ]
-        return cls(
-            [column.astype(float, copy=False) for column in columns],
-            list(named),
-            getattr(value, "__formulaic_metadata__", None),
-        )
+        columns = [column.astype(float, copy=False) for column in columns]
+        return cls(columns, list(named), getattr(value, "__formulaic_metadata__", None))
 
     def take(self, rows: Any) -> "Numbers":
         return self._replace(columns=[_take(column, rows) for column in self.columns])
@@ -85,15 +82,9 @@ class Levels(NamedTuple):
             codes, levels = column.values.codes, list(column.values.categories)
         else:
             codes, found = pd.factorize(column.values, sort=True)
-            whole = (
-                column.kind == "float"
-                and all(s.kind != "float" for s in sources)
-                and (found % 1 == 0).all()
-            )
-            types: dict[str, type] = {"boolean": bool, "integer": int}
-            levels = list(
-                found.astype(types.get("integer" if whole else column.kind, object)).tolist()
-            )
+            counted = column.kind == "float" and all(s.kind != "float" for s in sources)
+            kind = "integer" if counted and (found % 1 == 0).all() else column.kind
+            levels = found.astype({"boolean": bool, "integer": int}.get(kind, object)).tolist()
         arrays.refuse(
             codes < 0, np.broadcast_to(np.nan, len(codes)), text, "A factor needs a level"
         )
@@ -112,9 +103,8 @@ class Levels(NamedTuple):
         if levels == self.levels:
             return self
         places = {level_key(level): index for index, level in enumerate(levels)}
-        codes = np.array(
-            [places.get(level_key(level), -1) for level in self.levels], np.int32
-        ).take(self.codes)
+        moves = [places.get(level_key(level), -1) for level in self.levels]
+        codes = np.array(moves, np.int32).take(self.codes)
         if (codes < 0).any():
             known = ", ".join(map(repr, levels[:10])) + ", ..." * (len(levels) > 10)
             raise InputError(
@@ -135,9 +125,8 @@ class Levels(NamedTuple):
         labels = [form.format(name=text, field=field) for field in fields]
         if isinstance(contrasts, TreatmentContrasts):
             places = {field: index for index, field in enumerate(fields)}
-            return Coding(
-                operand, labels, np.array([places.get(v, -1) for v in self.levels], np.int32)
-            )
+            table = [places.get(level, -1) for level in self.levels]
+            return Coding(operand, labels, np.array(table, np.int32))
         matrix = contrasts.get_coding_matrix(self.levels, reduced) if fields else np.empty((1, 0))
         return Coding(operand, labels, np.array(matrix, dtype=float))
 

@@ -75,10 +75,8 @@ class TableBatches:
         weights, frequencies, *offsets = (self.given[role] and none for role in arrays.ROLES)
         offset = next((values for values in offsets if values is not None), None)
         X = self.encoder.build(values, size)[:0]
-        self._nothing = (
-            Observations(X, none, none if trials else weights, frequencies, offset),
-            np.empty(0, int),
-        )
+        nothing = Observations(X, none, none if trials else weights, frequencies, offset)
+        self._nothing = nothing, np.empty(0, int)
 
     def __call__(self, batch: Any) -> tuple[Batch | None, int]:
         table = Table(batch)
@@ -97,10 +95,10 @@ class TableBatches:
 
     def _digest(self, batch: Any) -> Digest | None:
         selection = self._select(Table(batch))
+        if not selection.size:
+            return None
         with selection.restating():
-            return (
-                self._telling(Digest(selection.columns, selection.size)) if selection.size else None
-            )
+            return self._telling(Digest(selection.columns, selection.size))
 
     def _merge(self, a: Digest, b: Digest) -> Digest:
         columns = {name: _joined(column, b.columns[name]) for name, column in a.columns.items()}
@@ -132,11 +130,9 @@ class TableBatches:
         def numbers(rows: Any) -> Any:
             some = {name: c._replace(values=c.values[rows]) for name, c in columns.items()}
             value = operand.evaluate(some, {}, self._parsed.context)
-            return (
-                None
-                if is_factor(value)
-                else np.array(Numbers.of(operand.text, value, len(rows), False).columns)
-            )
+            if is_factor(value):
+                return None
+            return np.array(Numbers.of(operand.text, value, len(rows), False).columns)
 
         try:
             whole, rows = numbers(np.arange(size)), [0, size // 2, size - 1]

@@ -41,11 +41,8 @@ class Column(NamedTuple):
                 raise InputError(
                     f"{name!r} must be a column of values, but has shape {np.shape(values)}."
                 )
-            values = pd.Series(
-                values
-                if isinstance(values, list | np.ndarray | pd.Categorical)
-                else np.asarray(values)
-            )
+            listed = isinstance(values, list | np.ndarray | pd.Categorical)
+            values = pd.Series(values if listed else np.asarray(values))
         if isinstance(values.dtype, pd.CategoricalDtype):
             return cls._of_codes(name, values.array.codes, values.array.categories, "category")
         kind = _KINDS.get(pd.api.types.infer_dtype(values), "text")
@@ -67,11 +64,8 @@ class Column(NamedTuple):
     def _of_narwhals(cls, name: str, series: Any) -> "Column":
         if series.dtype not in (nw.String, nw.Categorical, nw.Enum):
             column = cls.of(name, pd.Series(series.to_numpy()))
-            return (
-                column._replace(kind="integer")
-                if series.dtype.is_integer() and column.numeric
-                else column
-            )
+            whole = series.dtype.is_integer() and column.numeric
+            return column._replace(kind="integer") if whole else column
         text = series.cast(nw.String)
         # Polars declares an order with an Enum. That of its Categorical is an accident.
         declared = series.dtype == nw.Enum or (
@@ -83,12 +77,8 @@ class Column(NamedTuple):
         codes = text.replace_strict(
             levels.to_list(), list(range(len(levels))), default=-1, return_dtype=nw.Int32
         )
-        column = cls._of_codes(
-            name,
-            codes.fill_null(-1).to_numpy(),
-            pd.Index(levels.to_list()),
-            "category" if declared else "text",
-        )
+        order = "category" if declared else "text"
+        column = cls._of_codes(name, codes.fill_null(-1).to_numpy(), pd.Index(list(levels)), order)
         return column._replace(kind="text" if series.dtype == nw.String else "category")
 
     @classmethod
@@ -140,12 +130,10 @@ class Table:
                 )
             self._data = frame.clone()
         self.names = Counter(list(getattr(self._data, "columns", self._data)))
-        lengths = (
-            [len(v) for v in data.values() if np.ndim(v)]
-            if isinstance(data, Mapping)
-            else [len(self._data)]
-        )
-        self.count = max(lengths, default=1)
+        if isinstance(data, Mapping):
+            self.count = max((len(v) for v in data.values() if np.ndim(v)), default=1)
+        else:
+            self.count = len(self._data)
 
     def column(self, name: Any, values: Any = None) -> Column:
         """Return the column of this name, or else the given values, checked to be as long."""
@@ -194,9 +182,8 @@ class Table:
                 f"The data have no column {name!r}. They have: "
                 f"{', '.join(list(folded.values())[:20])}."
             )
-        quoted = f" In a formula, write `{near[0]}` with the backticks." * (
-            not near[0].isidentifier()
-        )
+        hint = f" In a formula, write `{near[0]}` with the backticks."
+        quoted = "" if near[0].isidentifier() else hint
         return InputError(f"The data have no column {name!r}. Did you mean {near[0]!r}?{quoted}")
 
 

@@ -78,11 +78,8 @@ class Batch(Estimates):
             data, family, solution = rows.one(place), family.take(place), take(solution, place)
         else:
             data = rows.arrays
-        present, schema, selection = (
-            cohort.present[member],
-            self.schema,
-            cohort.selection_of(member),
-        )
+        present, schema = cohort.present[member], self.schema
+        selection = cohort.selection_of(member)
         if self.shape or not present.all():
             data = jax.tree.map(lambda values: values[present], data)
             rows = Rows(data._replace(limit=None))

@@ -59,22 +59,16 @@ def compare(*fits: Fit) -> "pd.DataFrame":
         name: np.array([getattr(fit, name) for fit in fits], float)
         for name in ("deviance", "loglik", "aic", "bic")
     }
-    alike = (
-        len({law.discrete for fit in fits if fit.aic is not None and (law := law_of(fit.family))})
-        == 1
-    )
+    laws = [law_of(fit.family) for fit in fits if fit.aic is not None]
+    alike = len({law.discrete for law in laws if law}) == 1
     numbers["delta_aic"] = numbers["aic"] - (np.nanmin(numbers["aic"]) if alike else np.nan)
     tests = np.full((4, len(fits)), np.nan)
     for index in range(1, len(fits)):
         smaller, larger = sorted(fits[index - 1 : index + 1], key=lambda fit: fit.rank)
         if _same_family(smaller, larger) and _nested(smaller, larger):
-            largest = max(
-                (fit for fit in fits if _same_family(fit, larger)), key=lambda fit: fit.rank
-            )
-            change = deviance_change(smaller, larger)
-            test = Test.of(
-                change / largest.dispersion, larger.rank - smaller.rank, reference_df(largest)
-            )
+            largest = max((f for f in fits if _same_family(f, larger)), key=lambda fit: fit.rank)
+            change, df = deviance_change(smaller, larger), larger.rank - smaller.rank
+            test = Test.of(change / largest.dispersion, df, reference_df(largest))
             tests[:, index] = test.df, change, test.statistic, test.p_value
     numbers |= dict(zip(("df", "change", "statistic", "p_value"), tests, strict=True))
     return frame(
@@ -90,15 +84,13 @@ def _same_family(a: Fit, b: Fit) -> bool:
 def _nested(smaller: Fit, larger: Fit) -> bool:
     """Test whether a generic linear predictor of the smaller model is one of the larger's."""
     lengths = smaller.parameters.basis.lengths
-    generic = np.random.default_rng(0).uniform(1, 2, len(lengths)) / np.sqrt(
-        np.where(lengths > 0, lengths, 1)
-    )
+    sizes = np.sqrt(np.where(lengths > 0, lengths, 1))
+    generic = np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes
     values, weights = smaller.combine(generic), larger.used.astype(float)
     values /= np.abs(values[larger.used]).max() or 1
-    offsets = [fit.observations.offset for fit in (smaller, larger)]
-    values += sum(
-        sign * offset for sign, offset in zip((1, -1), offsets, strict=True) if offset is not None
-    )
+    for sign, fit in [(1, smaller), (-1, larger)]:
+        if (offset := fit.observations.offset) is not None:
+            values += sign * np.asarray(offset, float)
     larger.verify()
     X = larger.observations.X
     basis = rank.orthogonalize(Rows(rank.Weighted(X, weights)))

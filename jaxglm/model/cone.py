@@ -85,9 +85,9 @@ class Search:
         cone = self.cone
         for point in _unit(points):
             point *= 1 if point @ interior >= 0 else -1
-            while (against := cone.refute(point)) is not None and self._add_rows_below(
-                against, -_TIE
-            ):
+            while (against := cone.refute(point)) is not None:
+                if not self._add_rows_below(against, -_TIE):
+                    break
                 cone = self.cone
 
     def _add_rows_below(self, direction: np.ndarray, least: float) -> bool:

@@ -83,13 +83,10 @@ def diagnose(
     basis = orthogonalize(Rows(Weighted(data.X, information)))
     coef, nothing = np.zeros(data.X.shape[1]), np.zeros(())
     solution: Any = (coef, basis, *closed, *[nothing] * 3, None)
-    names = (
-        ()
-        if X is None
-        else tuple(
-            Schema.of_arrays(arrays.column_names(X), rows.columns, find_intercept(rows), {}).names
-        )
-    )
+    names: tuple[str, ...] = ()
+    if X is not None:
+        schema = Schema.of_arrays(arrays.column_names(X), rows.columns, find_intercept(rows), {})
+        names = tuple(schema.names)
     return Diagnosis(family, rows, Solution(*solution), names, rank=int((~basis.aliased).sum()))
 
 

@@ -3,7 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxglm.core import solver
@@ -11,7 +10,7 @@ from jaxglm.core.state import Options, Solution, Status
 from jaxglm.data.arrays import check_finite, check_scales, column_sizes, no_weight
 from jaxglm.data.dataset import Dataset
 from jaxglm.data.rows import Rows
-from jaxglm.data.source import fetch, plain
+from jaxglm.data.source import plain
 from jaxglm.errors import BadValue, ConvergenceError, Infeasible
 from jaxglm.families import Family
 from jaxglm.model.large import solve_large
@@ -24,10 +23,10 @@ from jaxglm.model.separation import (
     prove,
     separations,
 )
-from jaxglm.programs import recent
+from jaxglm.parcel import caller
 
 _STATUSES = np.array([status.name.lower() for status in Status])
-_slab_solvers = recent(solver.solve_slab, 32)
+_call = caller(32)
 
 
 class Optimum(NamedTuple):
@@ -61,7 +60,7 @@ def maximize(rows: Dataset, family: Family, options: Options, progress: bool | N
     if options.wary and (limit := _without_empty_levels(rows, family, options, progress)):
         return limit
     solution, separation = _solve(rows, family, options, progress), None
-    if Status.FADED < solution.status < Status.JOINED and not np.isnan(options.start).any():
+    if solution.failed and not np.isnan(options.start).any():
         options = options._replace(start=math.nan)  # A bad start must not cost the answer.
         solution = _solve(rows, family, options, progress)
     if options.wary and solution.feasible and not solution.succeeded:
@@ -107,14 +106,11 @@ def _solve(rows: Dataset, family: Family, options: Options, progress: bool | Non
     options = options._replace(
         start=start, excluded=excluded_mask(rows, options.excluded), own=rows.own
     )
-    options = fetch(options)  # Python's numbers would compile separately.
     with rows.computing():
         if isinstance(rows, Rows) and rows.layout.small:
-            arguments = rows.slab(rows.spans[0]), family, options
-            solution = _slab_solvers(jax.tree.structure(arguments), brief=True)(*arguments)
+            solution = _call(solver.solve_slab, rows.slab(rows.spans[0]), family, options)
         else:
             solution = solve_large(rows, family, options, progress)
-        solution = fetch(solution)
     basis = solution.basis.resized(rows.columns)
     if solution.succeeded and not solution.n_obs:
         raise no_weight()

@@ -17,6 +17,7 @@ from jaxglm.families.options import choose
 from jaxglm.model import prediction, refits, tidy, wald
 from jaxglm.model.cohort import Batch, Cohort
 from jaxglm.model.estimators import Settings
+from jaxglm.model.new_rows import count_rows
 from jaxglm.model.result import Fit
 from jaxglm.model.summary import Summary, summarize_many
 from jaxglm.plot.overview import overview
@@ -94,9 +95,8 @@ class Fits:
             models = cohort.models[members]
             if isinstance(result, Exception):
                 self.errors[int(models)] = cohort.restate(members, result)
-                self.status[models] = (
-                    "invalid" if isinstance(result, InputError) else "not_converged"
-                )
+                invalid = isinstance(result, InputError)
+                self.status[models] = "invalid" if invalid else "not_converged"
             else:
                 self._places[0, models], self._places[1, models] = len(self._parts), members
                 self._parts.append((cohort, members, result))
@@ -281,14 +281,8 @@ class Fits:
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         order = np.lexsort((columns["check"], columns["model"]))
         models, places, *rest = (values[order] for values in columns.values())
-        return tidy.of_columns(
-            self.labels,
-            dict(zip(checks.COLUMNS, rest, strict=True)),
-            models,
-            "check",
-            checks.NAMES,
-            places,
-        )
+        named = dict(zip(checks.COLUMNS, rest, strict=True))
+        return tidy.of_columns(self.labels, named, models, "check", checks.NAMES, places)
 
     def plot(self, *, labels: int = 3) -> "Figure":
         """For each check, plot how large and how sure each model's fault is, and name the worst."""
@@ -298,7 +292,7 @@ class Fits:
         self, data: Any, scale: str = "response", *, offset: Any = None, exposure: Any = None
     ) -> np.ndarray:
         """See `Fit.predict`. Every model predicts every row, so the shape is (models, rows)."""
-        count = prediction.count_rows(self._schema, data)
+        count = count_rows(self._schema, data)
         return self._gather(
             lambda b: b.predict(data, scale, offset=offset, exposure=exposure), count
         )
@@ -322,7 +316,7 @@ class Fits:
                 [*prediction.predict_interval(fit, data, scale, kind, level, **given).values()], -1
             )
 
-        count = prediction.count_rows(self._schema, data)
+        count = count_rows(self._schema, data)
         values = self._gather(numbers, count, 4, singly=kind == "observation")
         return tidy.of_array(
             self.labels, values, ("fit", "se", "lower", "upper"), "row", range(count)

@@ -13,6 +13,9 @@ from jaxglm.model.request import Request, caller_names
 from jaxglm.model.result import Fit
 from jaxglm.model.schema import Schema, find_intercept
 
+# Beside reading a table a little padding costs nothing, and rival formulas then share their code.
+_LEAST_WIDTH = 16
+
 
 def fit(
     X: ArrayLike,
@@ -88,7 +91,7 @@ def fit(
     request = Request.of(family, method, start, max_iter, progress, site)
     with site.active():
         rows = site.checked(
-            lambda: site.dataset(X, request.family, y=y, frequencies=frequencies, **given)
+            lambda: site.dataset(X, request.family, {"y": y, "frequencies": frequencies, **given})
         )
         rows = request.joined(rows, rows.count)
         schema = Schema.of_arrays(arrays.column_names(X), rows.columns, find_intercept(rows), given)
@@ -152,6 +155,7 @@ def glm(
         with selection.restating(y=parsed.responses[0].text):
             vectors, success = parsed.vectors(selection, request.family)
             encoder, values = parsed.learn(selection)
-            rows = site.dataset(encoder.build(values, selection.size), request.family, **vectors)
+            X = encoder.build(values, selection.size)
+            rows = site.dataset(X, request.family, vectors, _LEAST_WIDTH)
         schema = Schema.of_formula(formula, encoder, given, success, table.count - selection.size)
         return request.fit(rows, schema, selection._replace(columns={}, extras={}))

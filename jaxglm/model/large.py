@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-import jax
 import numpy as np
 from jax import Array
 
@@ -18,23 +17,21 @@ from jaxglm.data.dataset import Dataset
 from jaxglm.data.source import Source
 from jaxglm.families import Family
 from jaxglm.model.progress import progress_bar
-from jaxglm.programs import recent
+from jaxglm.parcel import caller
 
 T = TypeVar("T")
 
-_begins, _steps = recent(solver.begin, 16), recent(solver.step, 16)
+_call = caller(48)
 
 
 def solve_large(rows: Dataset, family: Family, options: Options, progress: bool | None) -> Solution:
     """Start from a fit to a sample if that helps. Everything is decided on all the rows."""
     with progress_bar(progress, "passes") as bar:
         search = _Search(rows, family, bar.update, cheap_scores=not rows.streamed)
-        state = _start_from_sample(rows, search, options)
-        if (
-            state is not None
-            and not Status.FADED < (solution := search.finish(state)).status < Status.JOINED
-        ):
-            return solution
+        if (state := _start_from_sample(rows, search, options)) is not None:
+            solution = search.finish(state)
+            if not solution.failed:
+                return solution
         return search.finish(search.begin(options))
 
 
@@ -62,15 +59,13 @@ class _Search:
         return self.rows.total(kernel, self.family, *arguments)
 
     def begin(self, options: Options) -> State:
-        program = _begins((jax.tree.structure(self.family), self.rows.layout.width), brief=True)
-        return program(self.family, self.sweep(solver.survey), options)
+        return _call(solver.begin, self.family, self.sweep(solver.survey), options)
 
     def step(self, state: State, totals: Totals) -> State:
-        program = _steps((jax.tree.structure(self.family), self.rows.layout.width), brief=True)
-        return program(self.family, state, totals)
+        return _call(solver.step, self.family, state, totals)
 
     def measure(self, state: State, *, gram_wanted: bool = True) -> Totals:
-        return self.sweep(solver.measure_next, state, np.bool_(gram_wanted))
+        return self.sweep(solver.measure_next, state, gram_wanted)
 
     def iterate(self, state: State, *, until_near: bool) -> _Stage:
         while True:
@@ -88,7 +83,8 @@ class _Search:
                 stage = self.approach(stage)
         if stage.running:
             stage = self.iterate(stage.after, until_near=False)
-        return Solution.of(*jax.tree.map(np.asarray, (stage.after, stage.totals.closed)))
+        closed: Any = stage.totals.closed
+        return Solution.of(stage.after, closed)
 
     def approach(self, stage: _Stage) -> _Stage:
         """Take quasi-Newton steps, one of whose scores comes from the closing sweep."""
@@ -96,17 +92,19 @@ class _Search:
 
         def advance(path: approach.Approach, error: float) -> approach.Approach:
             while not path.failed and float(path.error) > error:
-                path = approach.step(path, self.sweep(approach.score, path.point), dispersion)
+                path = _call(
+                    approach.step, path, self.sweep(approach.score, path.point), dispersion
+                )
             return path
 
         # The deviance is not stationary in theta, so with theta the closing sweep must come last.
         early = not self.family.unknown
-        path = advance(approach.begin(stage.after, first), (20 if early else 0.2) * TOLERANCE)
+        path = advance(
+            _call(approach.begin, stage.after, first), (20 if early else 0.2) * TOLERANCE
+        )
         if path.failed:  # Measure the information again, at the best point so far.
-            gained = (
-                path.hand_back(stage.after, closing=False) if path.progress > 1 else stage.after
-            )
-            return self.iterate(gained, until_near=True)
+            best = path.hand_back(stage.after, closing=False) if path.progress > 1 else stage.after
+            return self.iterate(best, until_near=True)
         state = path.hand_back(stage.after, closing=True)
         if self.family.stabilized and stage.before.expected:
             state = state._replace(basis=stage.before.basis)
@@ -115,7 +113,7 @@ class _Search:
         else:
             totals = self.measure(state)
         if early and not self.family.canonical:  # Otherwise the solver's last step is Newton's own.
-            path = advance(approach.step(path, totals.score, dispersion), 0.2 * TOLERANCE)
+            path = advance(_call(approach.step, path, totals.score, dispersion), 0.2 * TOLERANCE)
             state = state if path.failed else path.hand_back(state, closing=True)
         sure: Any = np.bool_(early and (self.family.canonical or not path.failed))
         return _Stage(state, totals, self.step(state._replace(sure=sure), totals))
@@ -128,10 +126,8 @@ def _start_from_sample(rows: Dataset, search: _Search, options: Options) -> Stat
     if rows.coding and search.family.asymptotes():  # By chance, a level might be all zeros.
         data = data._replace(y=data.y + 0.01 * (data.y.mean() - data.y))
     in_sample = _Search(rows.hold(data), search.family)
-    state = in_sample.iterate(
-        in_sample.begin(options._replace(wary=np.True_)), until_near=True
-    ).after
-    state = jax.tree.map(np.asarray, state._replace(options=options))
+    start = in_sample.begin(options._replace(wary=True))
+    state = in_sample.iterate(start, until_near=True).after._replace(options=options)
     if state.status != Status.RUNNING:
         return None
     coef = state.coef + state.direction

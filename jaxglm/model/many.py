@@ -30,14 +30,10 @@ def outcomes(
     """Yield, for every model once, what `estimate` would return or raise."""
     start = np.broadcast_to(start, (*stack.shape, stack.columns))
     excluded = np.broadcast_to(excluded, stack.columns)
-    job = _Job(
-        np.arange(*stack.shape), stack, family, settings._replace(progress=False), start, excluded
-    )
-    if (
-        Stack.suits(stack.count, stack.columns)
-        and settings.method == "ml"
-        and family.unknown != "power"
-    ):
+    quiet = settings._replace(progress=False)
+    job = _Job(np.arange(*stack.shape), stack, family, quiet, start, excluded)
+    plain = settings.method == "ml" and family.unknown != "power"
+    if plain and Stack.suits(stack.count, stack.columns):
         for part in stack.parts():
             yield from job.select(part).run()
     else:
@@ -83,11 +79,7 @@ class _Job(NamedTuple):
                 raise InputError(
                     f"A parameter of the {family.name} family is missing or out of range."
                 )
-            rows = Rows.owning(
-                arrays.observations(
-                    data.X, data.y, family, data.weights, data.frequencies, data.offset, None
-                )
-            )
+            rows = Rows.owning(arrays.observations(data.X, data.y, family, *data[2:-1]))
             result: Any = estimate(rows, family, self.settings, self.start[position], self.excluded)
         except (InputError, ConvergenceError) as error:
             result = error.with_traceback(None)
@@ -107,10 +99,8 @@ class _Job(NamedTuple):
                 yield outcome
                 if separation := getattr(outcome[1], "separation", None):
                     limit = outcome[1].rows.arrays.limit
-                    same = rest[
-                        ((signs[rest] == np.sign(limit)) | (limit == 0) | ~used[rest]).all(axis=1)
-                    ]
-                    if same.size:
+                    agree = (signs[rest] == np.sign(limit)) | (limit == 0) | ~used[rest]
+                    if (same := rest[agree.all(axis=1)]).size:
                         job = self._replace(stack=self.stack.limited(limit)).select(same)
                         solution, good = job.together()
                         yield from job.found(solution, good, separation)
@@ -133,9 +123,8 @@ class _Job(NamedTuple):
         good = solution.succeeded & (solution.n_obs > 0)
         if (small := good & (solution.basis.lengths < 1e-200).any(axis=1)).any():
             stack = self.stack.select(small)
-            good[small] = ~arrays.too_small(arrays.column_sizes(stack.take(stack.arrays.X))).any(
-                axis=1
-            )
+            sizes = arrays.column_sizes(stack.take(stack.arrays.X))
+            good[small] = ~arrays.too_small(sizes).any(axis=1)
         if solution.theta and (spread := good & (solution.theta.alpha > 0)).any():
             self.select(spread).try_other_peak(solution, np.flatnonzero(spread))
         return solution, good
@@ -154,15 +143,16 @@ class _Job(NamedTuple):
     def solve(self, alpha: float, peaks: np.ndarray) -> Solution:
         """Start theta from 1 / alpha. Only the first climb, from above, looks for separation."""
 
-        def attempt(some: Any, stragglers: float) -> Solution:
+        def attempt(some: Any, stragglers: float, hasty: bool) -> Solution:
             job, start = self.select(some), alpha if self.family.unknown else None
             options = Options(job.start, job.settings.max_iter, alpha > 0, alpha=start)
             options = options._replace(excluded=job.excluded[None], peak=peaks[some], hashed=True)
-            return job.stack.apply(solver.solve_slab, job.family, options, stragglers)
+            return job.stack.apply(solver.solve_slab, job.family, options, stragglers, hasty)
 
-        solution = attempt(slice(None), _STRAGGLERS * (len(self.models) > 8 * self.stack.chunk))
+        numerous = len(self.models) > 8 * self.stack.chunk
+        solution = attempt(slice(None), _STRAGGLERS * numerous, hasty=numerous)
         if (slow := solution.status == Status.RUNNING).any():
-            _put(solution, slow, attempt(slow, 0.0))
+            _put(solution, slow, attempt(slow, 0.0, hasty=False))
         return solution
 
 

@@ -51,9 +51,8 @@ class Parameters(NamedTuple):
         """Return the variances at unit dispersion."""
         if self.recoding is None:
             return variances(self.basis)
-        return (self.recode(self.basis.kept) ** 2).sum(
-            axis=1
-        ) + self.recoding**2 @ self.basis.scales**2
+        absorbed = self.recoding**2 @ self.basis.scales**2
+        return (self.recode(self.basis.kept) ** 2).sum(axis=1) + absorbed
 
     def factor(self) -> np.ndarray:
         """Return a square T for which T T' is the covariance at unit dispersion."""
@@ -86,13 +85,11 @@ def _drop_the_latest(
         pivots.append(row := np.flatnonzero(null[:, done:].any(axis=1))[-1])
         best = done + np.argmax(np.abs(null[row, done:]))
         null[:, [done, best]] = null[:, [best, done]]
-        null -= np.outer(
-            null[:, done], null[row] / null[row, done] * (np.arange(null.shape[1]) != done)
-        )
+        others = np.arange(null.shape[1]) != done
+        null -= np.outer(null[:, done], null[row] / null[row, done] * others)
     null[np.abs(null) < 1e-9 * np.abs(null).max(axis=0, initial=0)] = 0
     null /= units
     aliased[pivots] = True
     identity = scipy.sparse.eye_array(len(null), format="csr")
-    return aliased, identity - scipy.sparse.csr_array(null / np.diag(null[pivots])) @ identity[
-        pivots
-    ]
+    shares = scipy.sparse.csr_array(null / np.diag(null[pivots]))
+    return aliased, identity - shares @ identity[pivots]

@@ -25,7 +25,7 @@ from jaxglm.distributions.likelihood import require_law
 from jaxglm.errors import InputError
 from jaxglm.families import Family
 from jaxglm.families.options import choose
-from jaxglm.model.schema import Schema
+from jaxglm.model.new_rows import read_rows
 from jaxglm.model.wald import critical_value
 
 if TYPE_CHECKING:
@@ -34,25 +34,8 @@ if TYPE_CHECKING:
 _SCALES = {"response": True, "link": False}
 
 
-class _NewRows(NamedTuple):
-    """The design of the complete rows, and where those are among all `size`."""
-
-    X: Any
-    offset: Any
-    weights: Any
-    rows: Any
-    size: int
-
-    def spread(self, values: np.ndarray) -> np.ndarray:
-        if values.shape[-1] == self.size:
-            return values
-        result = np.full((*values.shape[:-1], self.size), np.nan)
-        result[..., self.rows] = values
-        return result
-
-
 def predict(fit: "Estimates", data: Any, scale: str, **given: Any) -> np.ndarray:
-    response, new = choose(scale, _SCALES, "scale"), _read(fit, data, given)
+    response, new = choose(scale, _SCALES, "scale"), read_rows(fit, data, given)
     eta = linear(fit, new.X, new.offset)[0]
     return new.spread(inverse_link(fit.family, eta) if response else eta)
 
@@ -67,9 +50,8 @@ def predict_interval(
             "An observation has no value on the scale of the link. Use scale='response'."
         )
     critical, family = across(critical_value(fit, level)), fit.family
-    new = _read(
-        fit, data, given if observation else {k: v for k, v in given.items() if k != "weights"}
-    )
+    needed = {role: value for role, value in given.items() if observation or role != "weights"}
+    new = read_rows(fit, data, needed)
     centre, norms = linear(fit, new.X, new.offset, fit.parameters.basis)
     se = np.where(np.isfinite(centre), np.sqrt(across(fit.dispersion) * norms), np.nan)
     limits = np.array([centre - critical * se, centre + critical * se])
@@ -111,60 +93,6 @@ def _observation(
     tail = scipy.special.ndtr(-np.minimum(critical * total[rows] / np.sqrt(variance), 8))
     limits[:, rows] = law.quantile([tail, 1 - tail])
     return total, limits
-
-
-def count_rows(schema: Schema, data: Any) -> int:
-    if schema.encoder is None:
-        return 1 if np.ndim(data) == 1 and len(schema.names) > 1 else len(data)
-    from jaxglm.formulas.table import Table
-
-    return Table(data).count
-
-
-def _read(fit: "Estimates", data: Any, given: dict[str, Any]) -> _NewRows:
-    schema = fit.schema
-    for role in ("offset", "exposure"):
-        if role in schema.roles and given[role] is None and schema.roles[role] is None:
-            raise InputError(
-                f"The model was fitted with an {role}, so predictions need one. Pass {role}=."
-            )
-    if schema.encoder is None:
-        return _read_arrays(fit, data, given)
-    from jaxglm.formulas.frame import Selection
-    from jaxglm.formulas.table import Table
-
-    table = Table(data)
-    for role in [role for role, value in given.items() if value is None]:
-        name = schema.roles.get(role)
-        if name and name not in table.names and role != "weights":
-            raise InputError(
-                f"The model was fitted with the {role} {name!r}. Add that column, or pass {role}=."
-            )
-        given[role] = name if name in table.names else None
-    selection = Selection.of(table, schema.encoder.column_names, given)
-    if not selection.size:
-        return _NewRows(np.empty((0, len(fit.names))), None, None, selection.rows, table.count)
-    with selection.restating():
-        X = schema.encoder.design(selection.columns, selection.size)
-        offset = arrays.total_offset(
-            selection.numbers("offset"), selection.numbers("exposure"), fit.family
-        )
-    return _NewRows(X, offset, selection.numbers("weights"), selection.rows, table.count)
-
-
-def _read_arrays(fit: "Estimates", data: Any, given: dict[str, Any]) -> _NewRows:
-    names, width, X = list(fit.names), len(fit.names), arrays.as_matrix(data)
-    if (found := arrays.column_names(data) or names) != names:
-        if sorted(found) == sorted(names):
-            X = X[:, [found.index(name) for name in names]]
-        elif set(found) & set(names):
-            raise InputError(f"The model was fitted to the columns {names}, but these are {found}.")
-    X = X.T if np.ndim(data) == 1 and width > 1 else X
-    if X.shape[1] != width:
-        raise InputError(f"The model has {width} columns, but the new rows have shape {X.shape}.")
-    extras = {role: arrays.as_column(v, role, len(X), finite=False) for role, v in given.items()}
-    offset = arrays.total_offset(extras["offset"], extras["exposure"], fit.family)
-    return _NewRows(X, offset, extras.get("weights"), slice(None), len(X))
 
 
 class _Design(NamedTuple):

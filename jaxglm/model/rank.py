@@ -2,16 +2,16 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxglm.core.basis import ACCURATE, MAX_ROUNDS, Basis
 from jaxglm.core.design import Dense
-from jaxglm.data.source import Source, fetch
+from jaxglm.data.source import Source
+from jaxglm.parcel import caller
 
-_identity, _refine = jax.jit(Basis.identity), jax.jit(Basis.refine)
+_call = caller(32)
 
 
 class Weighted(NamedTuple):
@@ -28,7 +28,7 @@ def excluded_mask(rows: Source, excluded: Any) -> np.ndarray:
 
 def blank_basis(rows: Source, excluded: Any) -> Basis:
     with rows.computing():
-        return jax.tree.map(np.asarray, _identity(excluded_mask(rows, excluded), rows.own))
+        return _call(Basis.identity, excluded_mask(rows, excluded), rows.own)
 
 
 def variances(basis: Basis) -> np.ndarray:
@@ -43,7 +43,7 @@ def orthogonalize(rows: Source, excluded: Any = False) -> Basis:
 def orthogonalize_images(rows: Source, vectors: np.ndarray, lengths: np.ndarray) -> Basis:
     """Return the basis of X @ vectors, given the squared `lengths` of the columns on all rows."""
     with rows.computing():
-        basis = fetch(_identity(np.zeros(vectors.shape[1], bool)))
+        basis = _call(Basis.identity, np.zeros(vectors.shape[1], bool))
     # An image is judged beside the terms that cancelled in it, not beside its own length.
     return _converge(rows, basis, rows.padded(vectors), lengths @ vectors**2)
 
@@ -60,10 +60,11 @@ def _converge(rows: Source, basis: Basis, vectors: Any = None, terms: Any = None
     with rows.computing():
         for _ in range(MAX_ROUNDS):
             gram, lengths = rows.total(_gram, basis, vectors)
-            basis, magnification = _refine(basis, gram, lengths if terms is None else terms, True)
+            lengths = lengths if terms is None else terms
+            basis, magnification = _call(Basis.refine, basis, gram, lengths, True)
             if magnification < ACCURATE:
                 break
-    return jax.tree.map(np.asarray, basis)
+    return basis
 
 
 def _gram(block: Any, positions: Array, basis: Basis, vectors: Array | None) -> Any:

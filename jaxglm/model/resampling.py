@@ -14,7 +14,7 @@ from jaxglm.errors import InputError
 from jaxglm.families import Family
 from jaxglm.families.options import choose
 from jaxglm.model import prediction, wald
-from jaxglm.model.covariance import cluster_codes
+from jaxglm.model.clusters import cluster_codes
 from jaxglm.model.driver import Optimum
 from jaxglm.model.estimates import Estimates
 from jaxglm.model.estimators import Settings
@@ -56,10 +56,8 @@ class Bootstrap:
 
     def confint(self, level: float = 0.95, method: str = "percentile") -> np.ndarray:
         """Return limits of shape (p, 2). ``"basic"`` reflects percentiles about the estimate."""
-        basic, tail = (
-            choose(method, {"percentile": False, "basic": True}, "method"),
-            wald.upper_tail(level),
-        )
+        basic = choose(method, {"percentile": False, "basic": True}, "method")
+        tail = wald.upper_tail(level)
         ordered, counts = np.sort(self.coef, axis=0), (~np.isnan(self.coef)).sum(axis=0)
         # Order statistics need no interpolation, which infinities would spoil.
         ranks = np.maximum(np.floor(tail * (counts + 1) + 1e-9).astype(int), 1)
@@ -77,9 +75,8 @@ class Bootstrap:
 
 
 def bootstrap(fit: Estimates, n: int, kind: str, cluster: Any, seed: int) -> Bootstrap:
-    parametric = choose(
-        kind, {"cases": False, "clusters": False, "parametric": True}, "kind of bootstrap"
-    )
+    kinds = {"cases": False, "clusters": False, "parametric": True}
+    parametric = choose(kind, kinds, "kind of bootstrap")
     if cluster is None if kind == "clusters" else parametric and cluster is not None:
         raise InputError("cluster= goes with a bootstrap of clusters, which needs it.")
     rng, coef = generator(seed, b"bootstrap"), np.full((as_count(n, "n"), len(fit.names)), np.nan)
@@ -87,9 +84,8 @@ def bootstrap(fit: Estimates, n: int, kind: str, cluster: Any, seed: int) -> Boo
     # Where a resample lacks a level, the other coefficients of its factor change their meaning.
     # Predicting each as a row makes NaN of those.
     identity = np.eye(len(fit.names))
-    for models, found in _refits(
-        fit, fit.refitted_family, fit.settings, rows, draw, n, fit.aliased
-    ):
+    refits = _refits(fit, fit.refitted_family, fit.settings, rows, draw, n, fit.aliased)
+    for models, found in refits:
         coef[models] = prediction.linear(_Refit(found, fit.schema, fit.settings, None), identity)[0]
     return Bootstrap(np.where(fit.aliased, np.nan, coef), fit.coef, fit.names)
 
@@ -125,9 +121,8 @@ def _cases(fit: Estimates, cluster: Any, rng: np.random.Generator) -> tuple[np.n
         labels, codes = np.unique(cluster_codes(fit, cluster)[rows], return_inverse=True)
         if len(labels) < 2:
             raise InputError("A bootstrap of clusters needs at least two.")
-        return rows, lambda k: {
-            "frequencies": _counts(rng, np.ones(len(labels)), k)[:, codes] * copies
-        }
+        once = np.ones(len(labels))
+        return rows, lambda k: {"frequencies": _counts(rng, once, k)[:, codes] * copies}
     return rows, lambda k: {"frequencies": _counts(rng, copies, k)}
 
 

@@ -12,6 +12,7 @@ from jaxglm.families.options import choose
 from jaxglm.model import prediction, refits, storage, wald
 from jaxglm.model.driver import Optimum
 from jaxglm.model.estimates import Estimates
+from jaxglm.model.profile import profile_limits
 from jaxglm.model.resampling import Bootstrap, bootstrap, simulated_residuals
 from jaxglm.model.summary import Summary, summarize
 from jaxglm.plot.panel import panel
@@ -65,7 +66,7 @@ class Fit(Estimates):
         """
         columns = self.schema.columns(names)
         if choose(method, {"wald": False, "profile": True}, "method"):
-            return refits.profile_limits(self, level, columns)[columns]
+            return profile_limits(self, level, columns)[columns]
         return wald.limits(self, level)[columns]
 
     def anova(self, test: str = "lr") -> "pd.DataFrame":

@@ -31,11 +31,13 @@ if TYPE_CHECKING:
     from jaxglm.model.result import Fit
 
 VERSION = 1
+_DAMAGE = EOFError, LookupError, OSError, TypeError, ValueError, zipfile.BadZipFile, zlib.error
 
 
 def _records() -> dict[str, Any]:
     """The named tuples that a file may hold. Their names and fields are part of the format."""
-    from jaxglm.formulas.encoder import Block, Encoder
+    from jaxglm.formulas.assembly import Block
+    from jaxglm.formulas.encoder import Encoder
     from jaxglm.formulas.expression import Expression
     from jaxglm.formulas.operand import Coding
 
@@ -81,15 +83,7 @@ def read(
                 contents = _decode(header["contents"], arrays, _records())
         except InputError:
             raise
-        except (
-            EOFError,
-            LookupError,
-            OSError,
-            TypeError,
-            ValueError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
+        except _DAMAGE as error:
             raise InputError(
                 f"{path} is not a saved jaxglm model, or is truncated or damaged. Copy or save it "
                 "again."
@@ -167,11 +161,8 @@ def _rebuild(
     family, samples = kind(**arguments), stored["samples"]
     for name, function in [("variance", variance_function), ("link", link_scale)]:
         values = function(family, samples["mu"])
-        if (
-            wrong := np.flatnonzero(
-                ~np.isclose(values, samples[name], 1e-10, 1e-14 * (name == "link"), True)
-            )
-        ).size:
+        close = np.isclose(values, samples[name], 1e-10, 1e-14 * (name == "link"), equal_nan=True)
+        if (wrong := np.flatnonzero(~close)).size:
             raise InputError(
                 f"The {name} function passed is not the one that was fitted: at mu = "
                 f"{samples['mu'][wrong[0]]:g} it is {values[wrong[0]]:.12g}, and was "

@@ -82,30 +82,20 @@ def _parameter(value: Any) -> str:
 
 
 def _coefficients(fit: "Fit", columns: dict[str, np.ndarray], ratios: bool) -> list[str]:
-    counts = (
-        fit.family.link.name == "log"
-        and fit.family.fixed_dispersion
-        and not isinstance(fit.family, Binomial)
-    )
-    head = (
-        [("rate ratio" if counts else RATIOS[fit.family.link.name]), "95% from", "to"]
-        if ratios
-        else ["coef", "se"]
-    )
+    family, head = fit.family, ["coef", "se"]
+    if ratios:
+        counts = family.fixed_dispersion and not isinstance(family, Binomial)
+        rates = counts and family.link.name == "log"
+        head = ["rate ratio" if rates else RATIOS[family.link.name], "95% from", "to"]
     table = [["", *head, "z" if fit.family.fixed_dispersion else "t", "p"]]
     for j, name in enumerate(fit.names):
         coef, se, statistic, p, lower, upper = (values[j] for values in columns.values())
-        cells = [
-            f"{coef:#.5g}",
-            *([f"{lower:#.4g}", f"{upper:#.4g}"] if ratios else [f"{se:#.4g}"]),
-        ]
+        spread = [lower, upper] if ratios else [se]
+        cells = [f"{coef:#.5g}", *(f"{value:#.4g}" for value in spread)]
         cells += [f"{statistic:.2f}", "<1e-16" if p < 1e-16 else f"{p:.3g}"]
         if not math.isfinite(fit.coef[j]):
-            limit = (
-                ("0 or inf" if ratios else "±inf")
-                if math.isnan(coef)
-                else f"{coef:+g}".replace("+0", "0")
-            )
+            either = "0 or inf" if ratios else "±inf"
+            limit = either if math.isnan(coef) else f"{coef:+g}".replace("+0", "0")
             cells = ["aliased" if fit.aliased[j] else limit] + [""] * (len(cells) - 1)
         table.append([_printable(name), *cells])
     return _align(table)

@@ -50,10 +50,8 @@ def by_response(
         places = np.broadcast_to(selection.positions, (len(models), selection.size))
         rows = selection._replace(rows=places, columns={})
         schema = Schema.of_formula(formula, own, given, None, 0)
-        responses, sizes = (
-            [str(names[model]) for model in models],
-            np.full(len(models), table.count),
-        )
+        responses = [str(names[model]) for model in models]
+        sizes = np.full(len(models), table.count)
         cohorts.append(
             Cohort(models, stack.select(models), schema, present[models], rows, responses, sizes)
         )
@@ -98,7 +96,8 @@ def by_group(
             data["weights"] = np.where(
                 present, 1.0 if data["weights"] is None else data["weights"], 0
             )
-            stack = Stack(Observations(Designs(X, len(models)), **data), len(models), roomy=True)
+            observations = Observations(Designs(X, len(models)), **data)
+            stack = Stack(observations, len(models), among=selection.size)
             rows = places if isinstance(selection.rows, slice) else selection.rows.take(places)
             rows = selection._replace(rows=rows, columns={})
             responses = [formula.partition("~")[0].strip()] * len(models)

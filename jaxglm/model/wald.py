@@ -115,13 +115,8 @@ def wald_test(fit: "Estimates", hypothesis: Any, value: Any, cov: np.ndarray) ->
 def _constraints(fit: "Estimates", hypothesis: Any) -> tuple[np.ndarray, Any, np.ndarray]:
     """Return a matrix, its target, and which rows count. Those for aliased names do not."""
     names, schema = list(fit.names), fit.schema
-    wanted = (
-        schema.effects
-        if hypothesis is None
-        else [hypothesis]
-        if isinstance(hypothesis, str)
-        else hypothesis
-    )
+    wanted = [hypothesis] if isinstance(hypothesis, str) else hypothesis
+    wanted = schema.effects if wanted is None else wanted
     if not all(isinstance(item, str) for item in wanted):
         matrix = np.atleast_2d(arrays.as_numbers(hypothesis, "The hypothesis"))
         if matrix.shape[1:] != (len(names),):

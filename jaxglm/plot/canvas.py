@@ -64,10 +64,8 @@ def curve(ax: "Axes", smooth: Smooth, label: str, *, band: bool = True) -> None:
 
     value, halo = smooth.value[0], [withStroke(linewidth=2.8, foreground="white")]
     if band:
-        limits, label = (
-            (value - 1.96 * smooth.se, value + 1.96 * smooth.se),
-            f"{label}, with 95% band",
-        )
+        limits = value - 1.96 * smooth.se, value + 1.96 * smooth.se
+        label += ", with 95% band"
         ax.fill_between(smooth.x, *limits, color=ACCENT, alpha=0.2, linewidth=0, zorder=2.6)
     ax.plot(smooth.x, value, color=ACCENT, label=label, path_effects=halo, zorder=3)
 

@@ -81,3 +81,11 @@ def test_small_problems_share_three_programs(compilations):
     for n, p in zip(range(100, 2000, 64), range(1, 31), strict=True):
         jg.fit(*counts(n=n, p=p), "quasi_poisson")
     assert 1 <= len(compilations) <= 3
+
+
+def test_rival_formulas_and_their_null_models_share_one_solver(compilations):
+    X, y = counts(n=90, p=14)
+    data, family = {f"x{j}": X[:, j] for j in range(1, 14)} | {"y": y}, jg.QuasiPoisson(link="sqrt")
+    for formula in ("y ~ x1", "y ~ ."):
+        jg.glm(formula, data, family).summary()
+    assert len(compilations) == 1

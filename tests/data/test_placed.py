@@ -83,7 +83,7 @@ def test_a_device_runs_the_fit_and_what_follows():
 def test_an_accelerator_s_programs_give_the_same_fit_and_lower_for_cuda(module, monkeypatch):
     """The CPU stands in for one, with its sizes of blocks and chunks."""
     X, y = counts(n=40_000 if module is placed else 20)
-    fit, lowered, programs = jg.fit if module is placed else jg.fit_many, {}, module._programs
+    fit, lowered, programs = jg.fit if module is placed else jg.fit_many, {}, module._programs[True]
     expected = jg.fit(X, y, "poisson")
 
     def exporting(key):
@@ -94,7 +94,7 @@ def test_an_accelerator_s_programs_give_the_same_fit_and_lower_for_cuda(module, 
 
         return run
 
-    monkeypatch.setattr(module, "_programs", exporting)
+    monkeypatch.setattr(module, "_programs", dict.fromkeys([True, False], exporting))
     for name in ("placed", "stack", "site", "rows"):
         monkeypatch.setattr(f"jaxglm.data.{name}.is_accelerator", lambda device: True)
     monkeypatch.setattr("jaxglm.data.site.Site._has_room", lambda *_: True)

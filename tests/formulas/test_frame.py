@@ -129,3 +129,8 @@ def test_an_error_gives_the_row_in_the_whole_table():
     data.loc[99, "years"] = 0
     with pytest.raises(jg.InputError, match="'years' is 0 in row 99"):
         jg.glm(FORMULA, data, "poisson", exposure="years")
+
+
+def test_weights_that_are_all_missing_are_named():
+    with pytest.raises(jg.InputError, match="Column 'w' is missing in 2"):
+        jg.glm("y ~ 1", {"y": [1, 2], "w": [np.nan] * 2}, "poisson", weights="w")
