@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxglm.core import influence
+from jaxglm.core import influence, kinds
 from jaxglm.core.basis import Basis
 from jaxglm.core.observations import Observations
 from jaxglm.families import Family
@@ -46,14 +46,6 @@ class _Rows:
     def covariates(self, block: Observations) -> Array:
         columns = block.X.numeric()[:, :MAX_COVARIATES]
         return jnp.column_stack([self.eta, jnp.where(self.copies[:, None] > 0, columns, 0)])
-
-
-def locate(block: Observations, positions: Array, point: Point) -> Array:
-    """Sum the powers 0, 1 and 2 of eta and of each covariate, under the working weights."""
-    rows = _Rows(block, positions, point)
-    return jnp.stack(
-        [rows.copies * rows.information @ rows.covariates(block) ** k for k in range(3)]
-    )
 
 
 class Bends(NamedTuple):
@@ -120,9 +112,33 @@ def excess(block: Observations, positions: Array, point: Point) -> Excess:
     return _excess(rows, point, _parameter_slopes(point.family, _log_variance, rows.eta))[0]
 
 
-def excess_and_zeros(block: Observations, positions: Array, point: Point) -> tuple[Excess, Zeros]:
+class Survey(NamedTuple):
+    """The first pass of the checks.
+
+    `powers` sums the powers 0, 1 and 2 of eta and of each covariate, under the working weights.
+    """
+
+    powers: Tensor
+    pearson: Tensor
+    excess: Excess
+    zeros: Zeros
+
+
+def survey(block: Observations, positions: Array, point: Point) -> Survey:
+    rows = _Rows(block, positions, point)
+    weights, covariates = rows.copies * rows.information, rows.covariates(block)
+    powers = jnp.stack([weights @ covariates**k for k in range(3)])
+    return Survey(powers, pearson(block, positions, point), *_excess_and_zeros(block, rows, point))
+
+
+def pearson(block: Observations, positions: Array, point: Point) -> Array:
+    mean = point.family.mean(block.linear_predictor(point.coef))
+    return (kinds.pearson(point.family, block.y, mean, block.total_weights(positions)) ** 2).sum()
+
+
+def _excess_and_zeros(block: Observations, rows: _Rows, point: Point) -> tuple[Excess, Zeros]:
     """Let f be as for `excess`, and then a measure of the size of the mean."""
-    rows, family = _Rows(block, positions, point), point.family
+    family = point.family
     mean, domain = family.mean(rows.eta), family.variance.domain
     size = _log_variance(family, rows.eta) if domain.has_high else mean.above.log()
     size = size if domain.has_low else mean.value

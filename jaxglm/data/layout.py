@@ -11,8 +11,8 @@ import numpy as np
 from jaxglm.core.sweep import CodedWindow, ColumnMajor, RowMajor, Slab, Window
 from jaxglm.data.coded import CodedMatrix
 
-# A sweep is limited by memory bandwidth well before it runs out of cores.
-WORKERS = min(os.cpu_count() or 1, 8)
+# A spare thread fills the gaps between dispatches. Memory bandwidth runs out before many cores do.
+WORKERS = min((os.cpu_count() or 1) + 1, 8)
 
 _ALIGNMENT = 8  # In float64 values. JAX shares a buffer only if it starts at such a multiple.
 # A shared slab is large, to take few dispatches. A copied one must stay in the last cache.

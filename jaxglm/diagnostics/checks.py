@@ -67,7 +67,7 @@ def _findings(fit: Any) -> dict[str, Finding]:
     point, estimated, family = fit.point, fit.estimated, fit.family
     if estimated == "theta":  # The tests need V's slope in theta, which vanishes at infinity.
         point = point._replace(family=family.without("theta").given(np.minimum(fit.theta, 1e7)))
-    excess, zeros = fit.total(moments.excess_and_zeros, point)
+    powers, pearson, excess, zeros = fit.total(moments.survey, point)
     # Which of the ways that log V may err the fit has already taken up.
     absorbed = [0] * (not family.fixed_dispersion) + [1] * (estimated is not None)
     # The mean of a binary response fixes its whole distribution.
@@ -79,7 +79,7 @@ def _findings(fit: Any) -> dict[str, Finding]:
     if estimated != "power":
         spread["variance"] = _variance(excess, absorbed or [0])._replace(applies=varies)
     if not absorbed:
-        found = _normal(fit.pearson_dispersion, excess.score[..., 0], excess.expected[..., 0, 0])
+        found = _normal(pearson / fit.df_resid, excess.score[..., 0], excess.expected[..., 0, 0])
         spread["dispersion"] = found._replace(applies=varies)
         # Clear overdispersion would otherwise pass for a fault in the mean.
         scale = np.where(varies & (found.p_value < LEVEL), np.maximum(found.effect, 1), 1)
@@ -87,7 +87,7 @@ def _findings(fit: Any) -> dict[str, Finding]:
         spread["zeros"] = _zeros(zeros, excess, point, absorbed)._replace(applies=varies & lawful)
     if np.any(lawful):
         spread["outliers"] = _outliers(fit)._replace(applies=lawful)
-    return _mean(fit, point, scale) | spread
+    return _mean(fit, point, powers, scale) | spread
 
 
 class _Added(NamedTuple):
@@ -98,8 +98,8 @@ class _Added(NamedTuple):
     coef: np.ndarray
 
 
-def _mean(fit: Any, point: Point, scale: Any) -> dict[str, Finding]:
-    total, first, second = np.moveaxis(fit.total(moments.locate, point), -2, 0)
+def _mean(fit: Any, point: Point, powers: np.ndarray, scale: Any) -> dict[str, Finding]:
+    total, first, second = np.moveaxis(powers, -2, 0)
     centre = first / total
     spread = np.sqrt(np.maximum(second / total - centre**2, 1e-14 * centre**2 + 1e-300))
     sums, total = fit.total(moments.bend, point, centre, spread), total[..., 0]

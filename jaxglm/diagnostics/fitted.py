@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
+from jaxglm.core import moments
 from jaxglm.core.kinds import KINDS
 from jaxglm.core.moments import Point
 from jaxglm.core.observations import Observations, fingerprint
@@ -15,6 +16,7 @@ from jaxglm.data.arrays import as_column, as_count
 from jaxglm.data.source import Source, across, plain, without_design
 from jaxglm.diagnostics import checks, kernels
 from jaxglm.diagnostics.distribution import Distribution, NegativeBinomials, uniforms
+from jaxglm.diagnostics.pointwise import inverse_link
 from jaxglm.distributions.likelihood import Likelihood, is_proper, law_of, require_law
 from jaxglm.errors import InputError, NoAnswer
 from jaxglm.families import Family
@@ -77,7 +79,7 @@ class Fitted:
     @functools.cached_property
     def pearson_dispersion(self) -> Any:
         """Pearson's statistic over `df_resid`, even if the family's dispersion is fixed."""
-        return self._per_df(self.total(kernels.pearson, self.point))
+        return self._per_df(self.total(moments.pearson, self.point))
 
     @property
     def rows(self) -> np.ndarray:
@@ -107,7 +109,7 @@ class Fitted:
     @functools.cached_property
     def fitted(self) -> np.ndarray:
         """The means mu."""
-        return _frozen(self._from_eta("mu"))
+        return _frozen(inverse_link(self.family, self.linear_predictor))
 
     @functools.cached_property
     def working_weights(self) -> np.ndarray:

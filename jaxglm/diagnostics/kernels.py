@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxglm.core import influence, kinds
+from jaxglm.core import influence
 from jaxglm.core.kinds import KINDS
 from jaxglm.core.moments import Point
 from jaxglm.core.observations import Observations, fingerprint
@@ -29,11 +29,6 @@ def linear_predictor(block: Observations, positions: Array, point: Point) -> Arr
 def eta_and_leverage(block: Observations, positions: Array, point: Point) -> tuple[Array, Array]:
     eta = block.linear_predictor(point.coef)
     return eta, influence.leverage(block, positions, point.family, eta, point.basis)
-
-
-def pearson(block: Observations, positions: Array, point: Point) -> Array:
-    mean = point.family.mean(block.linear_predictor(point.coef))
-    return (kinds.pearson(point.family, block.y, mean, block.total_weights(positions)) ** 2).sum()
 
 
 def product(block: Observations, positions: Array, point: Point, coef: Array) -> Array:
@@ -62,7 +57,6 @@ def pointwise(quantity: str) -> Callable[..., Any]:
                 weights > 0, family.variance(mean).value / weights, jnp.inf
             ),
             "score": jnp.where(weights > 0, weights * family.score(block.y, eta), 0),
-            "mu": mean.value,
         }
         return None, values[quantity]
 

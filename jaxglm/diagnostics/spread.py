@@ -107,7 +107,7 @@ def rivals(fit: Fitted, bins: Bins) -> dict[str, Family]:
     if domain == (0, 1) and domain.contains(fit.y).any():
         found = {"Quasi-binomial": families.QuasiBinomial()}
     elif bins.mu[0] > 0 and not domain.has_high:
-        found = {"∝ mean": families.QuasiPoisson(), "∝ mean²": families.Gamma()}
+        found = {"∝ mean": families.Tweedie(1), "∝ mean²": families.Tweedie(2)}
         alpha = (bins.variance - bins.mu).sum() / (bins.mu**2).sum()
         counts = domain.has_low and (fit.y % 1 == 0).all()
         if counts and alpha > 0 and "theta" not in fit.family.parameters:
