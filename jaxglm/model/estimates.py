@@ -84,7 +84,7 @@ class Estimates(Fitted):
     def null_deviance(self) -> Any:
         """The deviance of the offset with an intercept, or of the offset alone if X has none."""
         self.verify(design=False)
-        return null_deviance(self._rows, self.family, self.settings, bool(self.schema.intercept))
+        return null_deviance(self._rows, self.family, self.settings, self.schema)
 
     @property
     def loglik(self) -> Any:
