@@ -21,6 +21,7 @@ SHAPES = [
     Problem("gamma", 654_321, 11),
     Problem("binomial", 432_109, 50),
     Problem("poisson", 200_003, 200),
+    Problem("binomial", 100_003, 1000),
     Problem("poisson", 10_000_019, 20),
     *(
         Problem(p.family, p.n + 7, p.p, variant)
@@ -73,6 +74,16 @@ def report(name: str, result: Measurement, ours: Measurement) -> None:
 def dense() -> None:
     for problem in HEADLINE:
         compare(problem, fitters.PEERS + r_fitters())
+        read, gram = (measure(f, problem).repeat * 1e3 for f in (numpy_read, numpy_gram))
+        print(f"BLAS alone takes {read:.1f} ms for X b and {gram:.1f} ms for X'X")
+
+
+def numpy_read(problem: Problem, X: np.ndarray, y: np.ndarray) -> float:
+    return (X @ X[0])[0]
+
+
+def numpy_gram(problem: Problem, X: np.ndarray, y: np.ndarray) -> float:
+    return (X.T @ X)[0, 0]
 
 
 def shapes() -> None:
@@ -206,21 +217,8 @@ def variance() -> None:
 
 
 if __name__ == "__main__":
-    suites = {
-        suite.__name__: suite
-        for suite in (
-            dense,
-            shapes,
-            variance,
-            theta,
-            diagnostics,
-            tables,
-            inference,
-            small,
-            many,
-            startup,
-        )
-    }
+    fits = dense, shapes, variance, theta, tables, small, many
+    suites = {suite.__name__: suite for suite in (*fits, diagnostics, inference, startup)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=suites, help=f"any of: {', '.join(suites)}")
     for name in parser.parse_args().suites:

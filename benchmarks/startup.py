@@ -59,10 +59,21 @@ figure.savefig(io.BytesIO(), format="png")
     },
 }
 
+THIRTY_MODELS = """
+import jax
+import numpy as np
+import jaxglm as jg
+events, rng = [], np.random.default_rng(0)
+jax.monitoring.register_event_duration_secs_listener(lambda event, _, **__: events.append(event))
+for n, p in zip(rng.integers(60, 2001, 30), range(1, 31)):
+    jg.fit(rng.standard_normal((n, p)), rng.poisson(2.0, n), "poisson").se
+print(sum(event.endswith("backend_compile_duration") for event in events))
+"""
+
 
 def seconds(script: str, **environment: str) -> float:
     times = []
-    for _ in range(3):  # The first run fills the caches of the disk and of Python.
+    for _ in range(4):  # The first run fills the caches of the disk and of Python.
         start = time.perf_counter()
         variables = os.environ | {"MPLBACKEND": "agg"} | environment
         subprocess.run(
@@ -73,6 +84,8 @@ def seconds(script: str, **environment: str) -> float:
 
 
 def startup() -> None:
+    count = int(subprocess.check_output([sys.executable, "-c", THIRTY_MODELS]))
+    print(f"\n30 small models of different shapes compile {count} programs")
     for title, scripts in SCRIPTS.items():
         theirs, ours = seconds(scripts["statsmodels"]), seconds(scripts["jaxglm"])
         with tempfile.TemporaryDirectory() as folder:

@@ -3,6 +3,7 @@
 Each array that is passed or returned costs about 10 µs, and a solver's state has dozens.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, final
@@ -14,6 +15,7 @@ import numpy as np
 from jaxglm.programs import recent_pair
 from jaxglm.pytree import PyTree, static
 
+Kinds = tuple[tuple[tuple[int, ...], np.dtype], ...]
 _MOST = 1024  # Values. A larger array goes by itself, so that it is not copied.
 
 
@@ -24,29 +26,23 @@ class Parcel(PyTree):
     joined: Any
     others: list[Any]
     tree: Any = static()
-    kinds: tuple[tuple[tuple[int, ...], np.dtype], ...] = static()
+    kinds: Kinds = static()
 
     @classmethod
     def of(cls, values: Any, xp: Any) -> "Parcel":
         leaves, tree = jax.tree.flatten(values)
-        small, others, kinds = [xp.zeros(1)], [], []
-        for leaf in map(xp.asarray, leaves):
-            kinds.append(kind := (leaf.shape, leaf.dtype))
-            if _joins(*kind):
-                small.append(leaf.ravel())
-            else:
-                others.append(leaf)
-        return cls(xp.concatenate(small, dtype=float), others, tree, tuple(kinds))
+        leaves = list(map(xp.asarray, leaves))
+        kinds = tuple([(leaf.shape, leaf.dtype) for leaf in leaves])
+        pairs = list(zip(leaves, _places(kinds), strict=True))
+        joined = xp.concatenate([xp.zeros(1), *[leaf.ravel() for leaf, at in pairs if at]])
+        return cls(joined, [leaf for leaf, at in pairs if not at], tree, kinds)
 
     def open(self, convert: Callable[[Any], Any]) -> Any:
-        joined, others, leaves, start = convert(self.joined), map(convert, self.others), [], 1
-        for shape, dtype in self.kinds:
-            if _joins(shape, dtype):
-                part = joined[start : (start := start + math.prod(shape))]
-                leaves.append(part.reshape(shape).astype(dtype))
-            else:
-                leaves.append(next(others))
-        return self.tree.unflatten(leaves)
+        joined, others = convert(self.joined), map(convert, self.others)
+        return self.tree.unflatten(
+            joined[at].reshape(shape).astype(dtype) if at else next(others)
+            for at, (shape, dtype) in zip(_places(self.kinds), self.kinds, strict=True)
+        )
 
 
 def caller(size: int) -> Callable[..., Any]:
@@ -68,5 +64,11 @@ def _run(function: Callable[..., Any], parcel: Parcel) -> Parcel:
     return Parcel.of(function(*parcel.open(jnp.asarray)), jnp)
 
 
-def _joins(shape: tuple[int, ...], dtype: np.dtype) -> bool:
-    return math.prod(shape) <= _MOST and dtype.kind != "u"  # A float would round a hash.
+@functools.lru_cache(512)
+def _places(kinds: Kinds) -> list[slice | None]:
+    """Return where each leaf lies in `joined`, if it does. A first zero sets the type."""
+    places, start = list[slice | None](), 1
+    for shape, dtype in kinds:
+        joins = math.prod(shape) <= _MOST and dtype.kind != "u"  # A float would round a hash.
+        places.append(slice(start, start := start + math.prod(shape)) if joins else None)
+    return places

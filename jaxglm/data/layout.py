@@ -18,7 +18,7 @@ _ALIGNMENT = 8  # In float64 values. JAX shares a buffer only if it starts at su
 # A shared slab is large, to take few dispatches. A copied one must stay in the last cache.
 _SHARED_VALUES, _COPIED_VALUES = 2**21, 2**19
 _WORTH_THREADS = 2**17  # Values, counting the arithmetic of a row as eight.
-_SMALL_CAPACITIES, _SMALL_BLOCK = (2048, 32768), 256
+_SMALL_CAPACITIES, _SMALL_BLOCK = (2048, 32768), 512
 
 
 class Layout(NamedTuple):

@@ -39,8 +39,9 @@ class Optimum(NamedTuple):
 
     @property
     def status(self) -> Any:
+        codes = self.solution.status
         return plain(
-            _STATUSES[np.where(bool(self.separation), Status.SEPARATION, self.solution.status)]
+            _STATUSES[np.full_like(codes, Status.SEPARATION) if self.separation else codes]
         )
 
     @property
@@ -114,7 +115,8 @@ def _solve(rows: Dataset, family: Family, options: Options, progress: bool | Non
     basis = solution.basis.resized(rows.columns)
     if solution.succeeded and not solution.n_obs:
         raise no_weight()
-    if not rows.coding and (solution.status == Status.INVALID or (basis.lengths < 1e-200).any()):
+    invalid = int(solution.status) == Status.INVALID
+    if not rows.coding and (invalid or (basis.lengths < 1e-200).any()):
         check_scales(rows.reduce(_finite_sizes, np.maximum))
     return solution._replace(coef=solution.coef[: rows.columns], basis=basis)
 
