@@ -5,6 +5,7 @@ Each array that is passed or returned costs about 10 µs, and a solver's state h
 
 import functools
 import math
+import threading
 from collections.abc import Callable
 from typing import Any, final
 
@@ -50,11 +51,12 @@ def caller(size: int) -> Callable[..., Any]:
 
     It needs x64. Programs are `BRIEF` unless the call says otherwise.
     """
-    programs = recent_pair(_run, size, static_argnums=0)
+    programs, lock = recent_pair(_run, size, static_argnums=0), threading.Lock()
 
     def call(function: Callable[..., Any], *arguments: Any, brief: bool = True) -> Any:
         parcel = Parcel.of(arguments, np)
-        program = programs[brief]((function, parcel.tree, parcel.kinds))
+        with lock:  # Or else two threads might each make the program, and each compile it.
+            program = programs[brief]((function, parcel.tree, parcel.kinds))
         return program(function, parcel).open(np.asarray)
 
     return call
