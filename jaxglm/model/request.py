@@ -62,7 +62,8 @@ def caller_names() -> Mapping[str, Any]:
 
 def as_settings(method: str, max_iter: int, progress: bool | None) -> Settings:
     choose(method, dict.fromkeys(["ml", "firth"]), "method")
-    return Settings(method, arrays.as_count(max_iter, "max_iter"), progress)
+    steps = min(arrays.as_count(max_iter, "max_iter"), 2**53)  # A `Parcel` would round more.
+    return Settings(method, steps, progress)
 
 
 def as_start(start: ArrayLike | None, columns: int, models: int = 1) -> np.ndarray | float:

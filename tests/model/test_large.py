@@ -75,3 +75,8 @@ def test_one_bad_value_in_a_large_matrix_is_named(row):
     X[row, 9] = np.nan
     with pytest.raises(jg.InputError, match=f"X is NaN in row {row}, column 9"):
         jg.fit(X, y, "poisson")
+
+
+def test_max_iter_may_be_as_good_as_endless():
+    X, y = counts(n=N, p=10)
+    assert_poisson_optimum(jg.fit(X, y, "poisson", max_iter=2**63 - 1), X, y)
