@@ -54,12 +54,13 @@ def predict_interval(
     new = read_rows(fit, data, needed)
     centre, norms = linear(fit, new.X, new.offset, fit.parameters.basis)
     se = np.where(np.isfinite(centre), np.sqrt(across(fit.dispersion) * norms), np.nan)
-    limits = np.array([centre - critical * se, centre + critical * se])
+    reach = critical * se
+    limits: Any = centre - reach, centre + reach
     if response:
-        limits = _within_edges(family, limits)
+        first, second = (inverse_link(family, _within_edges(family, eta)) for eta in limits)
+        limits = np.minimum(first, second), np.maximum(first, second)
         se *= np.abs(inverse_link_slope(family, centre))
-        centre, first, second = inverse_link(family, np.array([centre, *limits]))
-        limits = np.array([np.minimum(first, second), np.maximum(first, second)])
+        centre = inverse_link(family, centre)
     if observation:
         se, limits = _observation(fit, centre, se, new.weights, critical)
     columns = {"fit": centre, "se": se, "lower": limits[0], "upper": limits[1]}

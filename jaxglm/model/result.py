@@ -136,7 +136,7 @@ class Fit(Estimates):
         """
         given = {"offset": offset, "exposure": exposure, "weights": weights}
         columns = prediction.predict_interval(self, data, scale, kind, level, **given)
-        return wald.frame(columns, data.index if hasattr(data, "iloc") else None)
+        return wald.frame(columns, data.index if hasattr(data, "iloc") else None, copy=False)
 
     def covariate(self, name: str) -> Any:
         """Return the used rows' values of a column of the data, or of X."""

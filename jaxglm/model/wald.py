@@ -145,7 +145,7 @@ def _constraints(fit: "Estimates", hypothesis: Any) -> tuple[np.ndarray, Any, np
     return matrix, constraints.constraint_values, np.ones((*fit.shape, len(matrix)), bool)
 
 
-def frame(columns: dict[str, Any], index: Any) -> "pd.DataFrame":
+def frame(columns: dict[str, Any], index: Any, *, copy: bool = True) -> "pd.DataFrame":
     import pandas as pd
 
-    return pd.DataFrame(columns, index=index)
+    return pd.DataFrame(columns, index=index, copy=copy)
