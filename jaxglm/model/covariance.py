@@ -11,16 +11,17 @@ from jaxglm.core import influence
 from jaxglm.core.basis import Basis
 from jaxglm.core.moments import Point
 from jaxglm.core.observations import Observations
-from jaxglm.data.source import across, fetch
+from jaxglm.data.source import across
 from jaxglm.errors import InputError
 from jaxglm.families.options import choose
 from jaxglm.model.clusters import clustered
+from jaxglm.parcel import caller
 
 if TYPE_CHECKING:
     from jaxglm.model.estimates import Estimates
 
 _LEVERAGE_POWERS = {"model": 0, "HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
-_express = jax.jit(Basis.express)
+_call = caller(16)
 
 
 def covariance(fit: "Estimates", kind: str, cluster: Any) -> np.ndarray:
@@ -49,7 +50,7 @@ def _unclustered(fit: "Estimates", power: int) -> np.ndarray:
             inner = np.where(across(across(basis.rotates)), gram, basis.kept.mT @ gram @ basis.kept)
             dropped = across(basis.aliased) | basis.aliased[..., None, :]
             return np.where(dropped, 0, inner)[..., :width, :width]
-        inner, cross = fetch(_express(basis, gram, lengths))
+        inner, cross = _call(Basis.express, basis, gram, lengths)
     meat, cross = np.diag(lengths * basis.scales**2), cross * basis.scales[:, None]
     meat[:, basis.own], meat[basis.own] = cross, cross.T
     meat[np.ix_(basis.own, basis.own)] = inner

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 from jax import Array
 
 from jaxglm.core import approach, solver
@@ -91,17 +90,15 @@ class _Search:
         first, dispersion = stage.totals, stage.after.dispersion
 
         def advance(path: approach.Approach, error: float) -> approach.Approach:
-            while not path.failed and float(path.error) > error:
-                path = _call(
-                    approach.step, path, self.sweep(approach.score, path.point), dispersion
-                )
+            while not path.failed and path.error > error:
+                score = self.sweep(approach.score, path.point)
+                path = _call(approach.step, path, score, dispersion)
             return path
 
         # The deviance is not stationary in theta, so with theta the closing sweep must come last.
         early = not self.family.unknown
-        path = advance(
-            _call(approach.begin, stage.after, first), (20 if early else 0.2) * TOLERANCE
-        )
+        path = _call(approach.begin, stage.after, first)
+        path = advance(path, (20 if early else 0.2) * TOLERANCE)
         if path.failed:  # Measure the information again, at the best point so far.
             best = path.hand_back(stage.after, closing=False) if path.progress > 1 else stage.after
             return self.iterate(best, until_near=True)
@@ -115,7 +112,7 @@ class _Search:
         if early and not self.family.canonical:  # Otherwise the solver's last step is Newton's own.
             path = advance(_call(approach.step, path, totals.score, dispersion), 0.2 * TOLERANCE)
             state = state if path.failed else path.hand_back(state, closing=True)
-        sure: Any = np.bool_(early and (self.family.canonical or not path.failed))
+        sure: Any = early and (self.family.canonical or not path.failed)
         return _Stage(state, totals, self.step(state._replace(sure=sure), totals))
 
 
@@ -137,7 +134,7 @@ def _start_from_sample(rows: Dataset, search: _Search, options: Options) -> Stat
     if search.family.stabilized:  # The first pass's information then serves to the end.
         return state.moved_to(coef, expected=True)
     # The first pass only steers, and can spare four more digits before it must rotate the rows.
-    basis = state.basis._replace(condition=np.asarray(state.basis.condition / 1e4))
+    basis = state.basis._replace(condition=state.basis.condition / 1e4)
     return state._replace(basis=basis).moved_to(coef, expected=False)
 
 
