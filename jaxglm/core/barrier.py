@@ -12,7 +12,10 @@ _STAGES, _SHRINK = 7, 100
 
 
 class Barrier(NamedTuple):
-    """The term ``strength * sum(log |eta - edge|)`` in the objective. Most fits never raise it.
+    """The term ``strength * sum(log(d / (d + a)))`` in the objective. Most fits never raise it.
+
+    d and a are the distances of eta and of the anchor from an edge. Plain log(d) would grow without
+    bound, and so outweigh a likelihood with a heavy tail.
 
     Attributes
     ----------
@@ -22,7 +25,7 @@ class Barrier(NamedTuple):
         The strength used for the curvature. It lags by one step, which makes that step land on the
         new optimum instead of overshooting the edge.
     crowding
-        The sum of 1 / (eta - edge) ** 2 at the last stage's optimum. It grows from stage to stage
+        Its curvature, about the sum of 1 / d ** 2, at the last stage's optimum. It grows from stage to stage
         only if the barrier is all that keeps a mean from the edge.
     holds
         Whether the last stage has been reached, and a mean is on the edge.

@@ -147,7 +147,8 @@ def measure(
         return jnp.where(used, weights * values, 0)
 
     def repulsion(eta: Array, power: int) -> Array:
-        return jnp.where(used, sum((eta - edge) ** -power for edge in edges), 0)
+        terms = ((eta - e) ** -power - (eta - e + (trial.anchor - e)) ** -power for e in edges)
+        return jnp.where(used, sum(terms), 0)
 
     def scores(eta: Array) -> Array:
         score = weighted(family.score(y, eta))
@@ -171,7 +172,7 @@ def measure(
             resistance = weighted(family.information(aim))
             extra = weighted(family.information(aim) * (aim - eta) + family.score(y, aim))
         else:
-            nearness = crowding / sum((trial.anchor - e) ** -2 for e in edges) if edges else 1
+            nearness = crowding / repulsion(trial.anchor, 2) if edges else 1
             resistance = weighted(family.information(trial.anchor) * nearness)
             extra = jnp.zeros(())
         return resistance, resistance * trial.shift * (trial.anchor - offset) + extra
