@@ -252,5 +252,5 @@ def _orthogonalize_panel(gram: Array, floors: Array) -> tuple[Array, Array]:
         wanted = (stack[j, j] > floors[j]) & (jnp.arange(size) > j)
         return stack - jnp.outer(stack[:, j], jnp.where(wanted, stack[j] / stack[j, j], 0))
 
-    stack = lax.fori_loop(0, size, eliminate, jnp.concatenate([gram, jnp.eye(size)]), unroll=2)
+    stack = lax.fori_loop(0, size, eliminate, jnp.concatenate([gram, jnp.eye(size)]))
     return stack[size:], _diagonal(stack)
