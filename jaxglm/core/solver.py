@@ -188,10 +188,12 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
         near=fitting & here.settled & (barrier.strength == 0),
     )
     if state.theta and totals.slopes:
-        theta, extra = state.theta.follow(totals.slopes, basis, whitened)
-        ready = fitting & here.settled & (state.near | (decrement < 1))
+        theta, extra, clear = state.theta.follow(totals.slopes, basis, whitened, state.expected)
+        leap = jnp.isinf(extra)
+        leaps_on = leap & clear & ~moved & (state.theta.step != 0)
+        ready = fitting & (leaps_on | (here.settled & (state.near | (decrement < 1))))
         waiting = onward._replace(near=jnp.zeros((), bool))
-        onward = select(ready, _with_theta(onward, theta, leap=jnp.isinf(extra)), waiting)
+        onward = select(ready, _with_theta(onward, theta, leap), waiting)
         decrement += jnp.where(ready, extra, jnp.inf)
 
     almost, arrived = decrement <= limit(_CLOSE_AFTER), decrement <= limit(TOLERANCE)

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxglm.core.basis import Basis
+from jaxglm.core.logarithm import log
 from jaxglm.core.observations import Observations
 from jaxglm.pytree import first_true
 
@@ -56,7 +57,7 @@ def measure(
 def _log_curvature(z: Array, successor: Array) -> Array:
     """Return (z - log(1 + z)) / z ** 2, given 1 + z too."""
     series = jnp.polyval(1 / jnp.arange(13.0, 1, -1), -z)
-    return jnp.where(jnp.abs(z) < 0.05, series, (z - jnp.log(successor)) / z**2)
+    return jnp.where(jnp.abs(z) < 0.05, series, (z - log(successor)) / z**2)
 
 
 def _remainder(u: Array) -> Array:
@@ -66,7 +67,7 @@ def _remainder(u: Array) -> Array:
     v = jnp.where(small, 1 / (x + _SHIFT), u)
     series = jnp.polyval(jnp.array(_STIRLING), v**2)
     steps = jnp.polyval(np.polyder(_FACTORS), x) / jnp.polyval(_FACTORS, x)  # Of 1 / (x + j).
-    return jnp.where(small, x**2 * (series * v**2 - jnp.log(x * v) - (u + v) / 2 - steps), series)
+    return jnp.where(small, x**2 * (series * v**2 - log(x * v) - (u + v) / 2 - steps), series)
 
 
 class Theta(NamedTuple):
@@ -94,9 +95,16 @@ class Theta(NamedTuple):
         zero = jnp.zeros(())
         return cls(zero + alpha, zero, zero + 2, zero, jnp.zeros(width + 1))
 
-    def follow(self, slopes: Slopes, basis: Basis, whitened: Array) -> tuple["Theta", Array]:
-        """Take a step. Also return its decrement, which is infinite for a leap."""
-        alpha, cross = self.alpha, basis.whiten(slopes.cross)
+    def follow(
+        self, slopes: Slopes, basis: Basis, whitened: Array, expected: Array
+    ) -> tuple["Theta", Array, Array]:
+        """Take a step. Also return its decrement, infinite for a leap, and whether it is clear.
+
+        The profile's slope is wrong by up to the coefficients' decrement, and a clear one dwarfs
+        that. The `expected` information has no cross term: with the observed one it could be
+        indefinite at the very optimum.
+        """
+        alpha, cross = self.alpha, jnp.where(expected, 0, basis.whiten(slopes.cross))
         slope, bend = slopes.score + cross @ whitened, slopes.information - cross @ cross
         radius = self.radius / jnp.where(slope * self.step < -1e-3, 2, 1)
 
@@ -113,8 +121,11 @@ class Theta(NamedTuple):
         vector = jnp.where(free, jnp.append(basis.unwhiten(cross), 1) / jnp.sqrt(bend), 0)
         # A step within a small part of a standard error is no leap, even from zero.
         leap = (jnp.abs(step) > _LEAP * alpha) & ~(free & (slope * step < 1e-6))
-        decrement = jnp.where(leap, jnp.inf, jnp.where(new > 0, slope**2 / jnp.abs(bend), 0))
-        return Theta(new, step, radius, slopes.information, vector), decrement
+        # Newton's step and this one must both be short, for the search to end.
+        size = jnp.maximum(slope**2 / jnp.abs(bend), step**2 * jnp.abs(bend))
+        decrement = jnp.where(leap, jnp.inf, jnp.where(new > 0, size, 0))
+        clear = 4 * whitened @ whitened < jnp.abs(alpha * slope)
+        return Theta(new, step, radius, slopes.information, vector), decrement, clear
 
     @property
     def stride(self) -> Array:

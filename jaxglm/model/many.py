@@ -125,8 +125,11 @@ class _Job(NamedTuple):
             stack = self.stack.select(small)
             sizes = arrays.column_sizes(stack.take(stack.arrays.X))
             good[small] = ~arrays.too_small(sizes).any(axis=1)
-        if solution.theta and (spread := good & (solution.theta.alpha > 0)).any():
-            self.select(spread).try_other_peak(solution, np.flatnonzero(spread))
+        if solution.theta and (spread := np.flatnonzero(good & (solution.theta.alpha > 0))).size:
+            # A peak that is more standard errors from zero takes longer to reach.
+            distance = (solution.theta.alpha**2 * solution.theta.information)[spread]
+            spread = spread[np.argsort(distance)]
+            self.select(spread).try_other_peak(solution, spread)
         return solution, good
 
     def try_other_peak(self, solution: Solution, places: np.ndarray) -> None:

@@ -110,6 +110,14 @@ def assert_optimum(model, X, y, eta, weights):
         assert (np.abs(score) <= 1e-8 * size + 1e-8 * np.linalg.norm(design, axis=0)).all()
 
 
+def assert_peak_in_theta(theta, y, mu, weights):
+    """The log likelihood is flat in log(theta), to within the rounding of these digammas."""
+    y, mu, size = weights * y, weights * mu, weights * theta
+    terms = special.digamma(y + size), -special.digamma(size), -np.log1p(mu / size)
+    terms = size * np.array([*terms, (mu - y) / (mu + size)])
+    assert abs(terms.sum()) < 1e-6 + 1e-12 * np.abs(terms).sum()
+
+
 def check(family, seed):
     X, y, weights, scales, order = awkward_problem(family, seed)
     model = fit_or_none(X, y, family, weights)
@@ -120,6 +128,9 @@ def check(family, seed):
     X, eta, used = X[:, ~model.aliased], model.linear_predictor, weights > 0
     assert_proven_limits(model, X[used], y[used], eta[used])
     assert_optimum(model, *(v[used & np.isfinite(eta)] for v in (X, y, eta, weights)))
+    if family.unknown and np.isfinite(model.theta):
+        rest = used & np.isfinite(eta)
+        assert_peak_in_theta(model.theta, y[rest], model.fitted[rest], weights[rest])
     assert_array_equal(other.aliased, model.aliased)
     assert_array_equal(other.separated, model.separated)
     assert_allclose(other.deviance, model.deviance, rtol=1e-7, atol=1e-8)
@@ -135,6 +146,17 @@ def check(family, seed):
 def test_a_fit_is_proven_and_free_of_column_scales_and_row_order(family):
     outcomes = [check(family, seed) for seed in range(25)]
     assert outcomes.count("error") <= 3
+
+
+@pytest.mark.parametrize("seed", [1453, 1682, 2441])
+def test_theta_is_found_where_the_expected_information_is_far_below_the_observed(seed):
+    assert check(jg.NegativeBinomial(), seed) != "error"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 3, 4, 10])
+def test_the_barrier_does_not_outweigh_a_heavy_tail(seed):
+    assert check(jg.NegativeBinomial(link="sqrt"), seed) != "error"
 
 
 def test_a_boundary_optimum_is_found_exactly():
