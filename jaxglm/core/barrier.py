@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxglm.pytree import select
 
-_PATIENCE = 8  # Steps that leave the range before the barrier is raised.
+_PATIENCE = 8  # Signs of an edge, before the barrier is raised.
 _STAGES, _SHRINK = 7, 100
 
 
@@ -25,7 +25,7 @@ class Barrier(NamedTuple):
         The strength used for the curvature. It lags by one step, which makes that step land on the
         new optimum instead of overshooting the edge.
     crowding
-        Its curvature, about the sum of 1 / d ** 2, at the last stage's optimum. It grows from stage to stage
+        About the sum of 1 / d ** 2 at the last stage's optimum. It grows from stage to stage
         only if the barrier is all that keeps a mean from the edge.
     holds
         Whether the last stage has been reached, and a mean is on the edge.
@@ -49,7 +49,7 @@ class Barrier(NamedTuple):
         return (self.strength > 0) & ~self.holds
 
     def collide(self) -> "Barrier":
-        """Count a step that left the range."""
+        """Count a step that left the range, or a point where the objective is not concave."""
         strength = self.stake / _SHRINK
         raised = self._replace(strength=strength, stiffness=strength)
         return select(self.collisions == _PATIENCE, raised, self)._replace(

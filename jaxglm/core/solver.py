@@ -159,6 +159,9 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
         length=jnp.zeros(()),
         promise=jnp.zeros(()),
     )
+    if family.edges():  # Fisher steps would creep to within rounding of an edge, and never hit it.
+        indefinite = fitting & ~state.expected
+        again = again._replace(barrier=select(indefinite, here.barrier.collide(), here.barrier))
 
     whitened = basis.whiten(totals.score)
     direction, decrement = basis.unwhiten(whitened), whitened @ whitened

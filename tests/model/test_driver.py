@@ -159,6 +159,11 @@ def test_the_barrier_does_not_outweigh_a_heavy_tail(seed):
     assert check(jg.NegativeBinomial(link="sqrt"), seed) != "error"
 
 
+@pytest.mark.slow
+def test_an_edge_that_fisher_steps_only_creep_towards_is_a_boundary():
+    assert check(jg.NegativeBinomial(0.05, link="identity"), 263) == "boundary"
+
+
 def test_a_boundary_optimum_is_found_exactly():
     X, y = np.c_[np.ones(6), [0, 0, 1, 2, 3, 4]], [0, 0, 0, 1, 3, 6]
     model = jg.fit(X, y, jg.Poisson(link="identity"))
