@@ -78,9 +78,6 @@ class Coded(Design):
     def numeric(self) -> Array:
         return self.dense_part.dense()
 
-    def stored(self) -> list[Array]:
-        return [self.numeric(), *self.codes, *(v for v in self.values if v is not None)]
-
     def shared(self) -> list[Array]:
         return []
 

@@ -36,10 +36,6 @@ class Design(PyTree):
         """Return the columns that do not come from a factor."""
         return self.dense()
 
-    def stored(self) -> list[Array]:
-        """Return all the arrays that have an entry for each row."""
-        return [self.dense()]
-
     def shared(self) -> list[Array]:
         """Return the arrays that may be a caller's, and so may have been overwritten."""
         return jax.tree.leaves(self)

@@ -63,18 +63,6 @@ def fingerprint(block: Observations, positions: Array) -> Array:
     return jnp.array([matrix, *vectors], dtype=jnp.uint64)
 
 
-def digest(block: Observations, positions: Array) -> Array:
-    """Hash all the values at once. This is slower than `fingerprint`, but ignores the layout."""
-    arrays = [*block.X.stored(), *(values for values in block[1:] if values is not None)]
-    total, start = jnp.zeros((), jnp.uint64), 0
-    for array in arrays:
-        values = array.reshape(len(positions), -1).astype(float)
-        places = (positions[:, None] << 20) + start + jnp.arange(values.shape[1])[None]
-        total += jnp.where(positions[:, None] >= 0, _mix(values, places), 0).sum()
-        start += values.shape[1]
-    return total
-
-
 def _mix(values: Array, places: Array) -> Array:
     """Scramble each value's bits, one to one, in a way that depends on its place."""
     salt = places.astype(jnp.uint64) * jnp.uint64(0x9E3779B97F4A7C15)

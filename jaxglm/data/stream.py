@@ -4,13 +4,15 @@ import copy
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, final
 
 import jax
 import numpy as np
+import xxhash
 from jax.sharding import Mesh
 
-from jaxglm.core.observations import Observations, digest
+from jaxglm.core.observations import Observations
 from jaxglm.data.coded import CodedMatrix, map_rows
 from jaxglm.data.dataset import Dataset, common_values
 from jaxglm.data.placed import Placed
@@ -36,12 +38,12 @@ class Stream(Dataset):
     def __init__(self, read: Callable[[], Iterable[Batch]], mesh: Mesh | None = None) -> None:
         self._read, self._mesh, self._edits = read, mesh, list[Callable[[Any], Any]]()
         self.device, self.count = jax.default_device.value, 0
-        self._hashes: list[Any] = []
+        self._hashes: list[int] = []
         self._constants: Any = None
         rng, rate, kept = np.random.default_rng(0), 1.0, list[Batch]()
         for batch in _cut(read()):
             piece = self._piece(batch, 0)
-            self._hashes.append(piece.total(digest))
+            self._hashes.append(_hash(batch))
             self.count += piece.count
             if not piece.coding:
                 self._constants = merged([self._constants, piece.constants()], common_values)
@@ -68,9 +70,9 @@ class Stream(Dataset):
     def pieces(self) -> Iterator[Any]:
         start = 0
         for batch, expected in itertools.zip_longest(_cut(self._read(), again=True), self._hashes):
-            piece = batch and self._piece(batch, start)
-            if not piece or piece.total(digest) != expected:
+            if not batch or _hash(batch) != expected:
                 raise changed()
+            piece = self._piece(batch, start)
             start += piece.count
             for function in self._edits:
                 piece = piece.edit(function)
@@ -81,7 +83,7 @@ class Stream(Dataset):
         def total(piece: Dataset) -> T:
             return piece.total(kernel, *arguments)
 
-        sums = self.reduce(total, lambda *two: add(two))
+        sums = self._sum_while_reading(total)
         return jax.tree.map(np.zeros_like, total(self._sample)) if sums is None else sums
 
     def fill(self, out: Any, kernel: Callable[..., tuple[T, Any]], /, *arguments: Any) -> T:
@@ -90,7 +92,18 @@ class Stream(Dataset):
                 jax.tree.map(operator.itemgetter(piece.span), out), kernel, *arguments
             )
 
-        return self.reduce(fill, lambda *two: add(two))
+        return self._sum_while_reading(fill)
+
+    def _sum_while_reading(self, function: Callable[[Dataset], T]) -> T:
+        """Work on each piece in another thread. The source stays in this one, which it may need."""
+
+        def results() -> Iterator[T]:
+            with ThreadPoolExecutor(1) as worker:
+                futures = (worker.submit(function, piece) for piece in self.pieces())
+                for future, _ in itertools.pairwise(itertools.chain(futures, [None])):
+                    yield future.result()  # type: ignore[union-attr]
+
+        return merged(results(), lambda *two: add(two))
 
     def like(self, arrays: Any) -> Source:
         return self._sample.like(arrays)
@@ -134,23 +147,38 @@ def changed() -> InputError:
 
 
 def _cut(batches: Iterable[Batch], again: bool = False) -> Iterator[Batch]:
-    """Yield pieces of one size, and then the rest. Empty batches alone give one empty piece."""
-    held: list[Batch] = []
-    count, any_yet = 0, False
+    """Yield pieces of one size, and then the rest. Empty batches alone give one empty piece.
+
+    Each is a copy, since the source may reuse its buffers for the next batch.
+    """
+    piece, count, any_yet = None, 0, False
     for batch in batches:
         size, start = max(min(_PIECE_VALUES // _width(batch), 2**19), 2**12), 0
-        while count + len(batch[1]) - start >= size:
-            stop = start + size - count
-            yield _joined([*held, map_rows(operator.itemgetter(slice(start, stop)), batch)])
-            held, count, start, any_yet = [], 0, stop, True
-        if start < len(batch[1]) or not (held or any_yet):
-            # The source may reuse its buffers for the next batch.
-            held.append(map_rows(lambda values, start=start: np.array(values[start:]), batch))
-            count += len(batch[1]) - start
-    if held:
-        yield _joined(held)
+        piece = piece or _blank(batch, size)
+        while taken := min(size - count, len(batch[1]) - start):
+            map_rows(np.copyto, _rows(piece, count, taken), _rows(batch, start, taken))
+            count, start = count + taken, start + taken
+            if count == size:
+                yield piece
+                piece, count, any_yet = _blank(batch, size), 0, True
+    if piece and (count or not any_yet):
+        yield _rows(piece, 0, count)
     elif not any_yet and not again:
         raise no_batches()
+
+
+def _blank(batch: Batch, count: int) -> Batch:
+    return map_rows(lambda values: np.empty((count, *values.shape[1:]), values.dtype), batch)
+
+
+def _rows(batch: Batch, start: int, count: int) -> Batch:
+    return map_rows(operator.itemgetter(slice(start, start + count)), batch)
+
+
+def _hash(batch: Batch) -> int:
+    state = xxhash.xxh3_64()
+    map_rows(state.update, batch)
+    return state.intdigest()
 
 
 def _width(batch: Batch) -> int:
@@ -159,10 +187,7 @@ def _width(batch: Batch) -> int:
 
 
 def _joined(batches: list[Batch]) -> Batch:
-    def join(*parts: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(parts[0] if len(parts) == 1 else np.concatenate(parts))
-
-    return map_rows(join, *batches)
+    return map_rows(lambda *parts: np.concatenate(parts), *batches)
 
 
 def _thinned(batch: Batch, rate: float, rng: np.random.Generator) -> Batch:
