@@ -31,6 +31,7 @@ from jaxglm.pytree import first_true, select, share
 
 TOLERANCE = 1e-8  # The longest step, in standard errors, that counts as having converged.
 _CLOSE_AFTER = 1e-6  # Newton's method squares this, which is well inside the tolerance.
+_FORETOLD = 1e-10  # A step that is expected to be this short can be measured by a closing sweep.
 _ROUNDING = 16  # A bound on the relative error of eta and of a sum, in units of epsilon.
 _SUFFICIENT_GAIN = 0.1
 _MAX_IDLE_SWEEPS = 250
@@ -79,6 +80,7 @@ def begin(family: Family, surveyed: Array, options: Options) -> State:
         direction=jnp.zeros(width),
         length=zero,
         promise=zero,
+        decrement=zero,
         first_diagonal=jnp.ones(width),
         dispersion=jnp.ones(()),
         near=no,
@@ -201,7 +203,12 @@ def _advance(family: Family, state: State, totals: Totals) -> State:
 
     almost, arrived = decrement <= limit(_CLOSE_AFTER), decrement <= limit(TOLERANCE)
     confirmed = (arrived | (state.sure & almost)) & here.settled & (magnification < ACCURATE)
-    return select(usable, _conclude(family, state, onward, almost, arrived, confirmed), again)
+    # Newton's method squares the error, so the last two decrements foretell the next.
+    foretold = decrement * (decrement / state.decrement) ** 2 <= _FORETOLD**2 * dispersion
+    newton = onward.near & (state.length == 1) & (~state.expected | family.canonical)
+    soon = almost | (newton & foretold & (decrement < 1e-6 * dispersion))
+    onward = onward._replace(decrement=jnp.where(decrement < jnp.inf, decrement, 0))
+    return select(usable, _conclude(family, state, onward, soon, arrived, confirmed), again)
 
 
 def _conclude(

@@ -65,6 +65,8 @@ class State(NamedTuple):
         The next trial is at ``coef + length * direction``, with that share of the shift gone.
     promise
         The initial slope of the objective along the direction, or zero to accept any valid step.
+    decrement
+        The squared length of the last step chosen, in standard errors, or zero if that is unknown.
     first_diagonal
         The basis's diagonal at the anchor. Its growth since shows how the information has faded.
     dispersion
@@ -88,6 +90,7 @@ class State(NamedTuple):
     direction: Array
     length: Array
     promise: Array
+    decrement: Array
     first_diagonal: Array
     dispersion: Array
     near: Array
