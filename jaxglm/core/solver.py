@@ -66,12 +66,15 @@ def begin(family: Family, surveyed: Array, options: Options) -> State:
         substitute = jnp.asarray((low + high) / 2)
     else:
         substitute = low + distance if means.has_low else high - distance
+    # If every response is on an end, their mean may be a few roundings inside it.
+    margin = jnp.sqrt(jnp.finfo(mean.dtype).eps) * mean
+    inside = means.contains(mean - margin) & means.contains(mean + margin)
     zero, count, no = jnp.zeros(()), jnp.zeros((), int), jnp.zeros((), bool)
     width = len(options.start)
     return State(
         coef=jnp.zeros(width),
         shift=jnp.ones(()),
-        anchor=family.link(jnp.where(means.contains(mean), mean, substitute)),
+        anchor=family.link(jnp.where(inside, mean, substitute)),
         basis=Basis.identity(options.excluded, options.own),
         barrier=Barrier.down(),
         expected=no,

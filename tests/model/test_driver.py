@@ -164,6 +164,13 @@ def test_an_edge_that_fisher_steps_only_creep_towards_is_a_boundary():
     assert check(jg.NegativeBinomial(0.05, link="identity"), 263) == "boundary"
 
 
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_successes_alone_are_separated_however_their_weighted_mean_rounds(link):
+    for weights in np.random.default_rng(0).lognormal(size=(40, 35)):
+        model = fit_or_none(np.ones(35), np.ones(35), jg.Binomial(link=link), weights)
+        assert model.coef == np.inf
+
+
 def test_a_boundary_optimum_is_found_exactly():
     X, y = np.c_[np.ones(6), [0, 0, 1, 2, 3, 4]], [0, 0, 0, 1, 3, 6]
     model = jg.fit(X, y, jg.Poisson(link="identity"))
