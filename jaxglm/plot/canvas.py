@@ -1,5 +1,6 @@
 """What the plots share: colours, axes, labels, and points that stay readable in any number."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,17 +33,19 @@ def name_axes(ax: "Axes", x: str, y: str) -> None:
 
 
 def legend(ax: "Axes") -> None:
-    """Put the key above the plot, where it hides nothing."""
+    """Put the key above the plot, where it hides nothing, and below any title that is set later."""
+    from matplotlib.transforms import ScaledTranslation
+
     labels = ax.get_legend_handles_labels()[1]
     if count := len(labels):
         spacing: dict[str, Any] = {"borderaxespad": 0, "columnspacing": 1.2, "handletextpad": 0.5}
-        columns = count if sum(map(len, labels)) < 64 and count <= 3 else (count + 1) // 2
-        place: dict[str, Any] = {
-            "loc": "lower right",
-            "bbox_to_anchor": (1, 1),
-            "ncols": min(columns, 3),
-        }
-        ax.legend(frameon=False, fontsize="small", **place, **spacing)
+        columns = count if sum(map(len, labels)) < 64 and count <= 3 else min((count + 1) // 2, 3)
+        place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": columns}
+        key = ax.legend(frameon=False, fontsize="small", **place, **spacing)
+        # A title avoids inset axes, but not a legend.
+        points = key.prop.get_size() * (1.5 * math.ceil(count / columns) + 0.4)
+        inches = ax.figure.dpi_scale_trans + ScaledTranslation(0, 1, ax.transAxes)  # type: ignore[arg-type]
+        ax.inset_axes((0, 0, 0.01, points / 72), transform=inches, visible=False)
 
 
 def padded(values: np.ndarray, *, margin: float = 0.12, include: Any = (0,)) -> tuple[float, float]:

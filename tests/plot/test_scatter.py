@@ -112,3 +112,11 @@ def test_the_panel_draws_awkward_fits_with_no_text_on_other_text(build):
     boxes += [ax.get_legend().get_window_extent() for ax in figure.axes if ax.get_legend()]
     assert len(figure.axes) == 4
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+
+
+def test_a_title_goes_above_the_legend():
+    model = jg.fit(*counts(), "poisson")
+    for ax in (jg.plot.residuals(model), jg.plot.variance(model)):
+        title = ax.set_title("Claims")
+        ax.figure.canvas.draw()
+        assert title.get_window_extent().y0 > ax.get_legend().get_window_extent().y1
