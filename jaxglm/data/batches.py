@@ -1,6 +1,6 @@
 """A user's batches of arrays, checked one at a time."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any
 
 import jax
@@ -10,6 +10,7 @@ from jaxglm.data import arrays
 from jaxglm.data.stream import Batch
 from jaxglm.errors import BadValue, InputError
 from jaxglm.families import Family
+from jaxglm.precision import is_double
 
 Parse = Callable[[Any], tuple[Batch | None, int]]  # Also gives the number of rows read.
 
@@ -19,25 +20,44 @@ class Reader:
 
     def __init__(self, source: Any, parse: Parse) -> None:
         self._source, self._parse, self.extent = source, parse, 0
+        self._double = is_double()
 
     def __call__(self) -> Iterator[Batch]:
-        start = 0
-        for batch, count in each(self._source, self._parse):
+        start, batches = 0, each(self._source, self._parse)
+        while parsed := self._next(batches):
+            batch, count = parsed
             if batch:
                 yield batch[0], batch[1] + start
             start += count
         self.extent = start
 
+    def _next(self, batches: Iterator[Any]) -> Any:
+        """A source that computes with JAX must have its owner's precision, and not the solver's."""
+        with jax.enable_x64(self._double):
+            return next(batches, None)
+
 
 def each(source: Any, function: Callable[[Any], Any]) -> Iterator[Any]:
-    """Apply a function to the batches of a new pass, and say in which an error lies."""
+    """Apply a function to the batches of a new pass, and say in which an error lies.
+
+    A batch that has not even columns is passed over.
+    """
     if not callable(source):
         raise InputError(
             "source must be a function that returns a fresh iterator of batches, because a fit "
             f"reads them several times. It is a {type(source).__name__}. For a list, pass "
             "lambda: batches."
         )
-    for index, batch in enumerate(source()):
+    batches = source()
+    single = isinstance(batches, Mapping) or hasattr(batches, "columns")
+    if single or not isinstance(batches, Iterable):
+        raise InputError(
+            f"source must return an iterator of batches, but returned a {type(batches).__name__}. "
+            "Put a single batch in a list."
+        )
+    for index, batch in enumerate(batches):
+        if isinstance(batch, Sized) and not len(getattr(batch, "columns", batch)):
+            continue
         try:
             result = function(batch)
         except BadValue as error:
