@@ -177,6 +177,10 @@ def extremes(values: np.ndarray) -> tuple[float, ...]:
     return (float(values.min()), float(values.max())) if values.size else ()
 
 
+def all_whole(values: np.ndarray) -> bool:
+    return bool((np.isfinite(values) & (np.floor(values) == values)).all())
+
+
 def check_weights(weights: np.ndarray, name: str) -> None:
     refuse(weights < 0, weights, name, f"{name.capitalize()} cannot be negative")
 

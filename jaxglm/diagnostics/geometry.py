@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxglm.data.arrays import all_whole
 from jaxglm.diagnostics.pointwise import information_scale, residuals
 from jaxglm.families import Family
 from jaxglm.families.domain import Domain
@@ -105,5 +106,5 @@ def contour_levels(
         np.quantile(y, [0.05, 0.95], weights=counts, method="inverted_cdf"), grid, heights
     )
     heights = np.arcsinh(heights / (np.abs(bulk).max() or 1))
-    levels = round_values(grid, heights, 9, whole=bool((few % 1 == 0).all()))
+    levels = round_values(grid, heights, 9, whole=all_whole(few))
     return np.unique([*ends, *levels])

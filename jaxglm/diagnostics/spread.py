@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from jaxglm import families
+from jaxglm.data.arrays import all_whole
 from jaxglm.diagnostics.fitted import Fitted
 from jaxglm.diagnostics.pointwise import variance_function
 from jaxglm.errors import InputError
@@ -109,7 +110,7 @@ def rivals(fit: Fitted, bins: Bins) -> dict[str, Family]:
     elif bins.mu[0] > 0 and not domain.has_high:
         found = {"∝ mean": families.Tweedie(1), "∝ mean²": families.Tweedie(2)}
         alpha = (bins.variance - bins.mu).sum() / (bins.mu**2).sum()
-        counts = domain.has_low and (fit.y % 1 == 0).all()
+        counts = domain.has_low and all_whole(fit.y)
         if counts and alpha > 0 and "theta" not in fit.family.parameters:
             found["Negative binomial"] = families.NegativeBinomial(1 / alpha)
     own = fit.dispersion * variance_function(fit.family, bins.mu)

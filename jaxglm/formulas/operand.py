@@ -83,7 +83,7 @@ class Levels(NamedTuple):
         else:
             codes, found = pd.factorize(column.values, sort=True)
             counted = column.kind == "float" and all(s.kind != "float" for s in sources)
-            kind = "integer" if counted and (found % 1 == 0).all() else column.kind
+            kind = "integer" if counted and arrays.all_whole(found) else column.kind
             levels = found.astype({"boolean": bool, "integer": int}.get(kind, object)).tolist()
         arrays.refuse(
             codes < 0, np.broadcast_to(np.nan, len(codes)), text, "A factor needs a level"

@@ -157,9 +157,9 @@ def _needs_state(text: str) -> InputError:
 
 def _joined(a: Column, b: Column) -> Column:
     if a.numeric and b.numeric:
-        return a._replace(
-            values=np.r_[a.values, b.values], kind=a.kind if a.kind == b.kind else "float"
-        )
+        values = np.r_[a.values, b.values]
+        mixed = "integer" if arrays.all_whole(values) else "float"
+        return a._replace(values=values, kind=a.kind if a.kind == b.kind else mixed)
     if all(isinstance(c.values, pd.Categorical) for c in (a, b)):
         # An order counts as declared unless each batch merely sorted the levels that it had.
         first, second = (c.values.as_unordered() for c in (a, b))

@@ -9,6 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
+from jaxglm.data.arrays import all_whole
 from jaxglm.errors import InputError
 
 _KINDS = {
@@ -67,6 +68,9 @@ class Column(NamedTuple):
             whole = series.dtype.is_integer() and column.numeric
             return column._replace(kind="integer") if whole else column
         text = series.cast(nw.String)
+        if series.dtype == nw.String and series.implementation.is_pyarrow():  # Twice as fast.
+            found = text.to_native().dictionary_encode().to_pandas().array
+            return cls._of_codes(name, found.codes, found.categories, "text")
         # Polars declares an order with an Enum. That of its Categorical is an accident.
         declared = series.dtype == nw.Enum or (
             series.dtype == nw.Categorical and series.implementation.is_pyarrow()
@@ -106,7 +110,7 @@ class Column(NamedTuple):
             return self
         values = self.values[rows]
         # pandas turns a column of integers into floats if any is missing.
-        whole = self.kind == "float" and np.isnan(self.values).any() and (values % 1 == 0).all()
+        whole = self.kind == "float" and np.isnan(self.values).any() and all_whole(values)
         return self._replace(values=values, kind="integer" if whole else self.kind)
 
 

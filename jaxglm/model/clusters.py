@@ -1,5 +1,6 @@
 """Sums of the scores within clusters of rows, for clustered errors."""
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,12 +20,12 @@ def clustered(fit: "Estimates", cluster: Any) -> np.ndarray:
     import pandas as pd
 
     fit.verify()
+    between = _between_each if fit.shape else functools.partial(_between, fit.observations.X)
     # A short list holds ways to cluster, unless there are so few rows that it could be labels.
     short = isinstance(cluster, list | tuple) and len(cluster) in (1, 2)
     listed = short and (fit.y.shape[-1] > 2 or np.ndim(cluster) > 1)
     ways = [cluster_codes(fit, way) for way in (cluster if listed else [cluster])]
     scores = fit.scores()
-    between = _between_each if fit.shape else _between
     meats = [between(fit, codes, scores) for codes in ways]
     if len(ways) == 2:
         pairs = pd.factorize((ways[0] * (ways[1].max() + 1) + ways[1]).ravel())[0]
@@ -66,8 +67,8 @@ def _as_codes(labels: Any) -> np.ndarray:
     return pd.factorize(Column.of("cluster", labels).values)[0]
 
 
-def _between(fit: "Estimates", codes: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    X, basis = fit.observations.X, fit.parameters.basis
+def _between(X: Any, fit: "Estimates", codes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    basis = fit.parameters.basis
     count = np.count_nonzero(np.bincount(codes[fit.used]))
     if count < 2:
         raise NoAnswer("Clustered errors need at least two clusters.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, final
 import jax
 import numpy as np
 
+from jaxglm.core.observations import Observations
 from jaxglm.data.arrays import as_count
 from jaxglm.data.stack import Designs, Stack
 from jaxglm.diagnostics.distribution import generator
@@ -80,11 +81,12 @@ def bootstrap(fit: Estimates, n: int, kind: str, cluster: Any, seed: int) -> Boo
     if cluster is None if kind == "clusters" else parametric and cluster is not None:
         raise InputError("cluster= goes with a bootstrap of clusters, which needs it.")
     rng, coef = generator(seed, b"bootstrap"), np.full((as_count(n, "n"), len(fit.names)), np.nan)
+    data = _intact(fit)
     rows, draw = _simulation(fit, rng) if parametric else _cases(fit, cluster, rng)
     # Where a resample lacks a level, the other coefficients of its factor change their meaning.
     # Predicting each as a row makes NaN of those.
     identity = np.eye(len(fit.names))
-    refits = _refits(fit, fit.refitted_family, fit.settings, rows, draw, n, fit.aliased)
+    refits = _refits(data, fit.refitted_family, fit.settings, rows, draw, n, fit.aliased)
     for models, found in refits:
         coef[models] = prediction.linear(_Refit(found, fit.schema, fit.settings, None), identity)[0]
     return Bootstrap(np.where(fit.aliased, np.nan, coef), fit.coef, fit.names)
@@ -95,9 +97,9 @@ def simulated_residuals(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     if as_count(n, "simulations") < 19:
         raise InputError(f"A 95% envelope needs at least 19 simulations, not {n}.")
-    rng = generator(seed, b"envelope")
+    rng, data = generator(seed, b"envelope"), _intact(fit)
     rows, draw = _simulation(fit, rng)
-    for _, found in _refits(fit, family, settings, rows, draw, n, False):
+    for _, found in _refits(data, family, settings, rows, draw, n, False):
         schema = Schema.of_arrays([], found.rows.columns, None, {})
         refit = _Refit(found, schema, settings, family.unknown)
         if np.any(refit.has_distribution):
@@ -146,8 +148,14 @@ def _simulation(fit: Fitted, rng: np.random.Generator) -> tuple[np.ndarray, _Dra
     return rows, lambda k: {"y": law.sample(k, seed=int(rng.integers(2**62))), "frequencies": None}
 
 
+def _intact(fit: Fitted) -> Observations:
+    """Call it first, since it refuses a stream."""
+    fit.verify()
+    return fit.observations._replace(limit=None)
+
+
 def _refits(
-    fit: Fitted,
+    data: Observations,
     family: Family,
     settings: Settings,
     rows: np.ndarray,
@@ -155,8 +163,6 @@ def _refits(
     n: int,
     excluded: Any,
 ) -> Iterator[tuple[Any, Optimum]]:
-    fit.verify()
-    data = fit.observations._replace(limit=None)
     X = data.X if np.array_equal(rows, np.arange(len(data.X))) else data.X[rows]
     data = jax.tree.map(lambda values: values[None, rows], data._replace(X=None))
     data = data._replace(X=Designs(X))

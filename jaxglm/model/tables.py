@@ -66,6 +66,8 @@ def by_group(
     given: Any,
     context: Mapping[str, Any],
 ) -> tuple[list[Cohort], pd.Index]:
+    if len(names) > len(table.names):
+        raise InputError("by takes the names of columns, not their values. Add those to the data.")
     parsed = Parsed.of(formula, table, context, set(names))
     codes, labels = groups.group_codes(table, names)
     selection = parsed.select(table, given, names)

@@ -1,8 +1,10 @@
 """Streamed and memory-mapped fits equal those in memory."""
 
 import itertools
+import threading
 import tracemalloc
 
+import jax
 import numpy as np
 import pandas as pd
 import pyarrow.dataset
@@ -35,8 +37,9 @@ def test_a_stream_with_aliasing_and_separation_equals_a_fit_in_memory():
     assert_same_diagnostics(got, expected)
     assert_allclose(got.residuals(), expected.residuals(), atol=1e-9)
     assert np.array_equal(np.isinf(got.linear_predictor), np.isinf(expected.linear_predictor))
-    with pytest.raises(jg.InputError, match="all the rows in one process"):
-        got.bootstrap()
+    for refused in (got.bootstrap, lambda: got.cov(cluster="area")):
+        with pytest.raises(jg.InputError, match="all the rows in one process"):
+            refused()
 
 
 def test_a_parquet_dataset_equals_its_table(tmp_path):
@@ -97,6 +100,33 @@ def test_a_source_may_reuse_its_buffer():
             yield {"X": buffer[:, :3], "y": buffer[:, 3]}
 
     assert_same_fit(jg.fit_batches(source, "poisson"), jg.fit(X, y, "poisson"))
+
+
+def test_a_source_runs_in_its_owner_s_thread_and_precision():
+    threads = set()
+
+    def source():
+        for key in jax.random.split(jax.random.key(0), 3):
+            threads.add(threading.current_thread())
+            X = jax.random.normal(key, (3000, 3))
+            yield {"X": X, "y": (X[:, 0] > X[:, 1] ** 2) + 1.0}
+
+    X, y = (np.concatenate([batch[name] for batch in source()]) for name in "Xy")
+    assert_same_fit(jg.fit_batches(source, "poisson"), jg.fit(X, y, "poisson"))
+    assert threads == {threading.current_thread()}
+
+
+def test_batches_without_columns_or_with_a_gap_in_integers_change_nothing():
+    data = policies().assign(storeys=lambda table: table.x.round(0) % 3)
+    parts = [pd.DataFrame(), data[:500], {}, data[500:]]
+    got = jg.fit_batches(lambda: parts, "poisson", formula="claims ~ C(storeys)")
+    assert_same_fit(got, jg.glm("claims ~ C(storeys)", data, "poisson"))
+
+
+@pytest.mark.parametrize("returned", [None, {"X": [[1]], "y": [1]}, pd.DataFrame({"y": [1]})])
+def test_a_source_must_return_batches(returned):
+    with pytest.raises(jg.InputError, match="must return an iterator"):
+        jg.fit_batches(lambda: returned, "poisson")
 
 
 def test_memory_and_passes_do_not_grow_with_the_rows(monkeypatch):

@@ -72,9 +72,21 @@ def test_a_missing_response_drops_its_row_from_that_model_alone(shops):
     assert "'w' is -1" in str(fits.errors[2])
 
 
+def test_an_infinite_value_beside_a_missing_one_spoils_only_its_group():
+    data = {"y": [1, 2, 4] * 2, "x": [0, 1, 2, np.nan, np.inf, 1], "shop": [*"aaabbb"]}
+    fits = quietly(jg.glm_many, "y ~ x", data, "poisson", by="shop")
+    assert list(fits.status) == ["converged", "invalid"]
+    assert_allclose(fits.coef[0], [0, np.log(2)], atol=1e-12)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({}, "Pass by="), ({"by": "shops"}, "Did you mean"), ({"responses": ["kind"]}, "numbers")],
+    [
+        ({}, "Pass by="),
+        ({"by": "shops"}, "Did you mean"),
+        ({"by": range(99)}, "not their values"),
+        ({"responses": ["kind"]}, "numbers"),
+    ],
 )
 def test_a_bad_request_raises(shops, options, message):
     with pytest.raises(jg.InputError, match=message):
