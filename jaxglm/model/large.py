@@ -21,6 +21,7 @@ from jaxglm.parcel import caller
 T = TypeVar("T")
 
 _call = caller(48)
+_LAST_ERROR = 2e-10  # In standard errors, so as to agree to 1e-9 with a fit by Newton's steps.
 
 
 def solve_large(rows: Dataset, family: Family, options: Options, progress: bool | None) -> Solution:
@@ -98,7 +99,7 @@ class _Search:
         # The deviance is not stationary in theta, so with theta the closing sweep must come last.
         early = not self.family.unknown
         path = _call(approach.begin, stage.after, first)
-        path = advance(path, (20 if early else 0.2) * TOLERANCE)
+        path = advance(path, 20 * TOLERANCE if early else _LAST_ERROR)
         if path.failed:  # Measure the information again, at the best point so far.
             best = path.hand_back(stage.after, closing=False) if path.progress > 1 else stage.after
             return self.iterate(best, until_near=True)
@@ -110,7 +111,7 @@ class _Search:
         else:
             totals = self.measure(state)
         if early and not self.family.canonical:  # Otherwise the solver's last step is Newton's own.
-            path = advance(_call(approach.step, path, totals.score, dispersion), 0.2 * TOLERANCE)
+            path = advance(_call(approach.step, path, totals.score, dispersion), _LAST_ERROR)
             state = state if path.failed else path.hand_back(state, closing=True)
         sure: Any = early and (self.family.canonical or not path.failed)
         return _Stage(state, totals, self.step(state._replace(sure=sure), totals))
