@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 from typing import Any, TypeVar
 
 import jax
@@ -122,14 +124,19 @@ class Source:
     def sum(self, function: Callable[[Any], T], tasks: Sequence[Any]) -> T:
         """Add up a function's NumPy results, on all cores and in a fixed order."""
 
-        def lane(some: Sequence[Any]) -> T:
+        def lane(some: Iterable[Any]) -> T:
             with self.computing():
                 return add(map(function, some))
 
         if (lanes := min(WORKERS, len(tasks))) == 1:
             return lane(tasks)
-        others = _pool().map(lane, [tasks[i::lanes] for i in range(1, lanes)])
-        return add([lane(tasks[::lanes]), *others])
+        ended = threading.Event()
+        shares = [takewhile(lambda _: not ended.is_set(), tasks[i::lanes]) for i in range(lanes)]
+        try:
+            others = _pool().map(lane, shares[1:])
+            return add([lane(shares[0]), *others])
+        finally:
+            ended.set()  # Or else after Ctrl-C the other lanes would go on to the end of the pass.
 
 
 def without_design(rows: Source) -> Any:
