@@ -20,21 +20,29 @@ class Reader:
 
     def __init__(self, source: Any, parse: Parse) -> None:
         self._source, self._parse, self.extent = source, parse, 0
-        self._double = is_double()
+        self._settings = _settings()
 
     def __call__(self) -> Iterator[Batch]:
-        start, batches = 0, each(self._source, self._parse)
-        while parsed := self._next(batches):
-            batch, count = parsed
+        start = 0
+        for batch, count in _under(*self._settings, each(self._source, self._parse)):
             if batch:
                 yield batch[0], batch[1] + start
             start += count
         self.extent = start
 
-    def _next(self, batches: Iterator[Any]) -> Any:
-        """A source that computes with JAX must have its owner's precision, and not the solver's."""
-        with jax.enable_x64(self._double):
-            return next(batches, None)
+
+def _settings() -> tuple[bool, Any]:
+    return is_double(), jax.sharding.get_mesh()
+
+
+def _under(double: bool, mesh: Any, batches: Iterator[Any]) -> Iterator[Any]:
+    """A source that uses JAX must see its owner's settings, or those that it makes, never ours."""
+    while True:
+        with jax.enable_x64(double), jax.set_mesh(mesh):
+            batch, (double, mesh) = next(batches, None), _settings()
+        if batch is None:
+            return
+        yield batch
 
 
 def each(source: Any, function: Callable[[Any], Any]) -> Iterator[Any]:

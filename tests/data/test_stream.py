@@ -1,5 +1,6 @@
 """Streamed and memory-mapped fits equal those in memory."""
 
+import contextlib
 import itertools
 import threading
 import tracemalloc
@@ -102,14 +103,16 @@ def test_a_source_may_reuse_its_buffer():
     assert_same_fit(jg.fit_batches(source, "poisson"), jg.fit(X, y, "poisson"))
 
 
-def test_a_source_runs_in_its_owner_s_thread_and_precision():
+@pytest.mark.parametrize("precision", [contextlib.nullcontext, lambda: jax.enable_x64(True)])
+def test_a_source_runs_in_its_owner_s_thread_and_precision(precision):
     threads = set()
 
     def source():
-        for key in jax.random.split(jax.random.key(0), 3):
-            threads.add(threading.current_thread())
-            X = jax.random.normal(key, (3000, 3))
-            yield {"X": X, "y": (X[:, 0] > X[:, 1] ** 2) + 1.0}
+        with precision():
+            for key in jax.random.split(jax.random.key(0), 3):
+                threads.add(threading.current_thread())
+                X = jax.random.normal(key, (3000, 3))
+                yield {"X": X, "y": (X[:, 0] > X[:, 1] ** 2) + 1.0}
 
     X, y = (np.concatenate([batch[name] for batch in source()]) for name in "Xy")
     assert_same_fit(jg.fit_batches(source, "poisson"), jg.fit(X, y, "poisson"))
