@@ -9,6 +9,7 @@ from jaxglm.core.observations import Observations
 from jaxglm.data.coded import CodedMatrix
 from jaxglm.errors import BadValue, InputError
 from jaxglm.families import Family
+from jaxglm.families.options import is_traced
 
 MAX_COLUMNS = 10_000
 ROLES = ("weights", "frequencies", "offset", "exposure")
@@ -111,6 +112,8 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     """Return a view of real numbers, of whatever type they have. Missing values become NaN."""
     if hasattr(values, "toarray"):
         raise InputError(f"{name} is a sparse matrix. Pass {name}.toarray() instead.")
+    if is_traced(values):
+        raise InputError(f"{name} is being traced. Under jit, vmap or grad, use jaxglm.core.")
     try:
         array = np.asarray(values)
         if np.ma.is_masked(values):

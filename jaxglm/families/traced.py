@@ -12,6 +12,7 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 
 from jaxglm.errors import InputError
+from jaxglm.families.options import is_traced
 from jaxglm.families.scaled import Number
 from jaxglm.precision import is_double
 
@@ -70,6 +71,11 @@ def _freeze(
             f"math.log, and jnp.where for if. Tracing it raised {type(error).__name__}: "
             + str(error).partition("\n")[0]
         ) from error
+    if any(map(is_traced, program.consts)):
+        raise InputError(
+            f"The {role} reads a value that jit, vmap or grad is tracing. Give Quasi such a value "
+            "in params, and take it as a further argument. A link can have none."
+        )
     # The trace refers to any array that the function closed over, which may yet change.
     constants = [np.array(constant) for constant in program.consts]
     frozen = jaxpr_as_fun(ClosedJaxpr(_with_fast_powers(program.jaxpr), constants))

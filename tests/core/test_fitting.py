@@ -85,6 +85,13 @@ def test_transformations_compose_in_any_order_and_new_values_compile_nothing(com
     assert_allclose(second, (up - down) / 2e-5, rtol=1e-6)
 
 
+def test_a_traced_value_where_none_can_be_is_refused_with_the_remedy():
+    with pytest.raises(jg.InputError, match="in params"):
+        jax.grad(lambda k: jg.Quasi(lambda mu: mu**k))(1.5)
+    with pytest.raises(jg.InputError, match=r"use jaxglm\.core"):
+        jax.jit(lambda y: jg.fit(np.ones(3), y, "poisson"))(np.ones(3))
+
+
 @pytest.mark.usefixtures("x64")
 def test_one_bad_model_in_a_batch_spoils_no_other():
     X, y = counts(n=5000)
