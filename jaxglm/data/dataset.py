@@ -21,6 +21,8 @@ class Dataset(Source):
         Whether a pass costs much the same, whatever is computed in it.
     unlimited
         The dataset from which this one was made by adding a `limit`, or None.
+    hint
+        The way that each row's eta seemed to diverge in an earlier attempt, or None.
     """
 
     first: int = 0
@@ -28,6 +30,7 @@ class Dataset(Source):
     size: int
     streamed: bool = False
     unlimited: "Dataset | None" = None
+    hint: np.ndarray | None = None
 
     def edit(self, function: Callable[[Any], Any]) -> "Dataset":
         """Return a dataset of the arrays that a function makes from each piece.

@@ -133,6 +133,9 @@ def _margins(block: Signed, positions: Array, vectors: Array) -> tuple[None, Arr
 def _move_most(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Maximize sum(t) subject to faces c >= t and 0 <= t <= 1. A row that can move gets t = 1."""
     count, width = faces.shape
+    guess = np.linalg.lstsq(faces, np.ones(count), rcond=1e-6)[0]
+    if (moves := faces @ guess > 1e-3).all():  # This is usual, and fifty times as fast.
+        return guess, moves
     result = scipy.optimize.linprog(
         np.r_[np.zeros(width), -np.ones(count)],
         A_ub=scipy.sparse.hstack([scipy.sparse.csr_array(-faces), scipy.sparse.eye_array(count)]),

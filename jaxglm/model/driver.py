@@ -19,9 +19,9 @@ from jaxglm.model.separation import (
     Separation,
     completed_limits,
     count_marked,
-    empty_levels,
     prove,
     separations,
+    suspects,
 )
 from jaxglm.parcel import caller
 
@@ -58,7 +58,7 @@ class Optimum(NamedTuple):
 
 
 def maximize(rows: Dataset, family: Family, options: Options, progress: bool | None) -> Optimum:
-    if options.wary and (limit := _without_empty_levels(rows, family, options, progress)):
+    if options.wary and (limit := _guessed_limit(rows, family, options, progress)):
         return limit
     solution, separation = _solve(rows, family, options, progress), None
     if solution.failed and not np.isnan(options.start).any():
@@ -80,11 +80,11 @@ def maximize(rows: Dataset, family: Family, options: Options, progress: bool | N
     return Optimum(rows, completed(family, solution), solution, separation)
 
 
-def _without_empty_levels(
+def _guessed_limit(
     rows: Dataset, family: Family, options: Options, progress: bool | None
 ) -> Optimum | None:
-    """Try the commonest separation first. The proof can then use the basis of the fit."""
-    if (marked := empty_levels(rows, family)) is None:
+    """Try any separation that is already suspected. The proof can then use the basis of the fit."""
+    if (marked := suspects(rows, family)) is None:
         return None
     rest = _solve(marked, family, options, progress)
     if not rest.succeeded:

@@ -67,12 +67,12 @@ class _Job(NamedTuple):
         solution, good = self.together()
         yield from self.found(solution, good, None)
         suspect = ~good & solution.feasible & (solution.status != Status.INVALID)
-        suspect &= self.stack.arrays.X.shape[0] == 1 and bool(self.family.asymptotes())
+        suspect &= bool(self.family.asymptotes())
         if suspect.any():
             yield from self.select(suspect).separate(solution.coef[suspect])
         yield from map(self.alone, np.flatnonzero(~good & ~suspect).tolist())
 
-    def alone(self, position: int) -> Outcome:
+    def alone(self, position: int, hint: np.ndarray | None = None) -> Outcome:
         family, data = self.family.take(position), self.stack.one(position)
         try:
             if np.isnan(jax.tree.leaves(family)).any():
@@ -80,24 +80,26 @@ class _Job(NamedTuple):
                     f"A parameter of the {family.name} family is missing or out of range."
                 )
             rows = Rows.owning(arrays.observations(data.X, data.y, family, *data[2:-1]))
+            rows.hint = hint
             result: Any = estimate(rows, family, self.settings, self.start[position], self.excluded)
         except (InputError, ConvergenceError) as error:
             result = error.with_traceback(None)
         return int(self.models[position]), result
 
     def separate(self, coef: np.ndarray) -> Iterator[Outcome]:
-        """Prove separation once for all the models in which the same rows seem to diverge."""
+        """Prove separation once for the models in which the same rows of one X seem to diverge."""
         data, family = self.stack.vectors(), self.family
         signs, used = signs_of(data, family), arrays.used_rows(data)
-        near = near_limits(self.stack, family.given(1.0) if family.unknown else family, coef)
-        alike: dict[bytes, list[int]] = {}
-        for position, pattern in enumerate(np.where(used, near(self.stack), np.int8(2))):
-            alike.setdefault(pattern.tobytes(), []).append(position)
+        known = family.given(1.0) if family.unknown else family
+        hints = near_limits(self.stack, known, coef)(self.stack)
+        shared, alike = self.stack.arrays.X.shape[0] == 1, dict[Any, list[int]]()
+        for position, pattern in enumerate(np.where(used, hints, np.int8(2))):
+            alike.setdefault(pattern.tobytes() if shared else position, []).append(position)
         for rest in map(np.array, alike.values()):
             while rest.size:
-                outcome, rest = self.alone(rest[0]), rest[1:]
+                outcome, rest = self.alone(rest[0], hints[rest[0]]), rest[1:]
                 yield outcome
-                if separation := getattr(outcome[1], "separation", None):
+                if rest.size and (separation := getattr(outcome[1], "separation", None)):
                     limit = outcome[1].rows.arrays.limit
                     agree = (signs[rest] == np.sign(limit)) | (limit == 0) | ~used[rest]
                     if (same := rest[agree.all(axis=1)]).size:

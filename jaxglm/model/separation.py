@@ -59,8 +59,10 @@ def signs_of(data: Observations, family: Family) -> np.ndarray:
     return signs
 
 
-def empty_levels(rows: Dataset, family: Family) -> Dataset | None:
-    """Mark the rows in levels whose responses are all on one end, if that is quickly seen."""
+def suspects(rows: Dataset, family: Family) -> Dataset | None:
+    """Mark the rows that have a `hint`, or those in levels whose responses are all on one end."""
+    if (hint := rows.hint) is not None:
+        return rows.with_limits(lambda _: _LIMITS[hint]) if hint.any() else None
     if not (isinstance(rows, Rows) and rows.coding) or rows.unlimited:
         return None
     data, limits = rows.arrays, np.zeros(rows.count)
