@@ -57,21 +57,26 @@ def stacked(X: Any, family: Family, **vectors: Any) -> tuple[Observations, int]:
 
 def intercepts(stack: Stack) -> np.ndarray:
     """Return each model's first column that is constant and not zero on its rows, or -1."""
-    data, found = stack.arrays, []
-    if data.X.shape[0] == 1 and (common := _constant(np.asarray(data.X), np.True_)) >= 0:
-        return np.broadcast_to(common, stack.shape)
+    data, found = stack.arrays, np.full(stack.shape, -1)
+    if data.X.shape[0] == 1 and (common := _constant(np.asarray(data.X), np.True_)[0]).any():
+        return np.broadcast_to(common.argmax(), stack.shape)
+    few = slice(None, None, stack.count // 16 + 1)
     for part in map(stack.select, stack.parts()):
-        weights = (np.ones(1) if v is None else part.take(v) for v in data[2:4])
+        weights = (np.ones((1, stack.count)) if v is None else part.take(v) for v in data[2:4])
         used = np.logical_and(*(values > 0 for values in weights))
-        found.append(np.broadcast_to(_constant(part.take(data.X), used), part.shape))
-    return np.concatenate(found)
+        # A few rows rule out most columns, so that the rest of X need not be read.
+        possible = _constant(part.take(data.X, few), used[:, few]).any(axis=0)
+        for column in np.flatnonzero(possible)[::-1].tolist():
+            values = part.take(data.X, slice(None), slice(column, column + 1))
+            found[part.models] = np.where(_constant(values, used)[:, 0], column, found[part.models])
+    return found
 
 
 def _constant(X: np.ndarray, used: Any) -> np.ndarray:
+    """Return whether each column of each model has one value, not zero, in any rows used."""
     X, used = np.broadcast_arrays(X, used[..., None])
     first = np.take_along_axis(X, used[..., :1].argmax(axis=1, keepdims=True), 1)
-    constant = (first[:, 0] != 0) & (first == X).all(axis=1, where=used)
-    return np.where(constant.any(axis=1), constant.argmax(axis=1), -1)
+    return ((first == X) & (first != 0) | ~used).all(axis=1)
 
 
 def _check_shared(X: Any, family: Family, vectors: dict[str, Any], shared: dict[str, Any]) -> None:

@@ -119,9 +119,10 @@ class Stack(Source):
             None if a is None else _take(a, model if a.shape[0] > 1 else 0) for a in self.arrays
         )
 
-    def take(self, array: Any) -> np.ndarray:
-        """Return these models' entries of an array. A shared one keeps its length of 1."""
-        return _take(array, self.models if array.shape[0] > 1 else np.zeros(1, int))
+    def take(self, array: Any, *part: slice) -> np.ndarray:
+        """Return these models' entries of an array, or a part of each. If shared, there is one."""
+        models = self.models if array.shape[0] > 1 else np.zeros(1, int)
+        return _take(array, (models, *part) if part else models)
 
     def like(self, arrays: Any) -> "Stack":
         return Stack(arrays, len(self.models), among=self._among).at(self.site)
