@@ -14,8 +14,11 @@ _NUMBER = re.compile(
 _DATE = re.compile(r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)\b.*")
 
 
-def check_term(column: Column) -> None:
-    """Refuse a column that stands bare in a formula, unless it is plainly numbers or a factor."""
+def check_term(column: Column, count: int) -> None:
+    """Refuse a column that stands bare in a formula, unless it is plainly numbers or a factor.
+
+    It may hold only some of the data's `count` rows, if those have every level.
+    """
     name = column.name
     meant = f"or write C({_quoted(name)}) if its values are meant as levels."
     if column.numeric:
@@ -28,7 +31,7 @@ def check_term(column: Column) -> None:
         )
     if column.kind == "text":
         check_not_numbers(column, meant)
-    levels, count = column.values.categories[_counts(column) > 0], len(column.values)
+    levels = column.values.categories[_counts(column) > 0]
     if column.kind == "text" and len(levels) > max(count / 2, 10):
         raise InputError(
             f"Column {name!r} looks like an identifier: it has {len(levels):,} different values in "

@@ -53,12 +53,16 @@ class Encoder(NamedTuple):
         columns: Mapping[str, Column],
         count: int,
         context: dict[str, Any],
-        strict: bool = True,
+        strict: bool,
+        total: int,
     ) -> tuple["Encoder", list[Value]]:
-        """Also return the operands' values, which must be finite if `strict`."""
+        """Learn from `count` rows that stand for a `total`.
+
+        Also return the operands' values, which must be finite if `strict`.
+        """
         for operand in operands:
             if operand.bare:
-                doubts.check_term(columns[operand.columns[0]])
+                doubts.check_term(columns[operand.columns[0]], total)
         encoder = cls(operands, [], [{} for _ in operands], [], False, context, {}, [])
         values = encoder.evaluate(columns, count, strict)
         spanning = {o.text: v.spans_intercept for o, v in zip(operands, values, strict=True)}
@@ -89,12 +93,8 @@ class Encoder(NamedTuple):
                 few = {c.name: c._replace(values=c.values[some]) for c in sources}
                 if not _same(encoder._try(place, few, 2), _as_numbers(values[place], some)):
                     encoder.unrepeatable.append(operand.text)
-        return encoder.suited_to(count, values), values
-
-    def suited_to(self, count: int, values: Sequence[Value]) -> "Encoder":
-        """Decide whether a design of so many rows is `coded`."""
-        products = Products(self.blocks, [value.take(slice(1)) for value in values], 1)
-        return self._replace(coded=products.worth_coding(count))
+        products = Products(blocks, [value.take(slice(1)) for value in values], 1)
+        return encoder._replace(coded=products.worth_coding(total)), values
 
     def build(self, values: Sequence[Value], count: int) -> Any:
         products = Products(self.blocks, values, count)

@@ -158,12 +158,15 @@ class Parsed(NamedTuple):
             )
         return selection
 
-    def learn(self, selection: Selection, strict: bool = True) -> tuple[Encoder, list[Value]]:
+    def learn(
+        self, selection: Selection, strict: bool = True, total: int | None = None
+    ) -> tuple[Encoder, list[Value]]:
         context = {
             name: self.context[name] for operand in self.operands for name in operand.outside
         }
+        columns, count = selection.columns, selection.size
         return Encoder.learn(
-            self.terms, self.operands, selection.columns, selection.size, context, strict
+            self.terms, self.operands, columns, count, context, strict, total or count
         )
 
     def response(

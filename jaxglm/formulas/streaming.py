@@ -66,10 +66,10 @@ class TableBatches:
         few = Selection(Table({"": np.empty(size)}), slice(None), columns, {})
         self._parsed = self._parsed.knowing_labels(few)
         self.success = self._parsed.response(few, self.family, strict=False)[2]
-        encoder, values = self._parsed.learn(few, strict=False)
+        encoder, values = self._parsed.learn(few, strict=False, total=self.count)
         if encoder.unrepeatable:
             raise _needs_state(encoder.unrepeatable[0])
-        self.encoder: Encoder = encoder.suited_to(self.count, values)
+        self.encoder: Encoder = encoder
         # A host may have no complete row from which to learn the shapes.
         none, trials = np.empty(0), len(self._parsed.responses) > 1
         weights, frequencies, *offsets = (self.given[role] and none for role in arrays.ROLES)
@@ -116,6 +116,11 @@ class TableBatches:
                 value := operand.evaluate(columns, {}, self._parsed.context)
             ):
                 factor = Levels.of(operand.text, value, [columns[name] for name in operand.columns])
+                if len(factor.levels) > arrays.MAX_COLUMNS:
+                    raise InputError(
+                        f"{operand.text} has over {arrays.MAX_COLUMNS:,} levels, which is the "
+                        "limit on columns. Merge its levels, or drop it."
+                    )
                 firsts = np.zeros(len(factor.levels), int)
                 firsts[factor.codes[::-1]] = np.arange(size)[::-1]
                 rows.append(firsts)

@@ -67,7 +67,7 @@ class _Job(NamedTuple):
         solution, good = self.together()
         yield from self.found(solution, good, None)
         suspect = ~good & solution.feasible & (solution.status != Status.INVALID)
-        suspect &= bool(self.family.asymptotes())
+        suspect &= (solution.n_obs > 0) & bool(self.family.asymptotes())
         if suspect.any():
             yield from self.select(suspect).separate(solution.coef[suspect])
         yield from map(self.alone, np.flatnonzero(~good & ~suspect).tolist())

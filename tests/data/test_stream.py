@@ -55,6 +55,19 @@ def test_a_parquet_dataset_equals_its_table(tmp_path):
     assert_allclose(got.predict(data[-3:]), expected.predict(data[-3:]))
 
 
+def test_levels_are_taken_for_identifiers_only_if_there_are_so_many_among_all_the_rows():
+    def fit(levels, batches):
+        names = np.char.add("shop", (np.arange(3000 * batches) % levels).astype(str))
+        parts = [{"shop": part, "y": np.arange(3000) % 7} for part in np.split(names, batches)]
+        return jg.fit_batches(lambda: parts, "poisson", formula="y ~ shop")
+
+    assert fit(300, 1).rank == 300
+    with pytest.raises(jg.InputError, match="2,000 different values in 3,000 rows"):
+        fit(2000, 1)
+    with pytest.raises(jg.InputError, match="over 10,000 levels"):
+        fit(10**6, 9)
+
+
 @pytest.mark.parametrize("term", ["bs(x, df=4)", "center(x)", "poly(x, 2)", "I(x - x.mean())"])
 def test_a_transform_that_learns_is_refused_with_the_remedy(term):
     with pytest.raises(jg.InputError, match="Give it what it would learn"):

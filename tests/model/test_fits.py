@@ -92,6 +92,13 @@ def test_slow_models_and_later_chunks_keep_their_places():
     assert np.ptp(fits.n_iter) > 3
 
 
+def test_a_model_without_weight_is_invalid():
+    X, Y = species(3, 2)
+    fits = quietly(jg.fit_many, X, Y, "poisson", weights=[[1], [0]])
+    assert list(fits.status) == ["converged", "invalid"]
+    assert "zero weight" in str(fits.errors[1])
+
+
 def test_one_warning_gives_the_counts_and_a_bad_model_keeps_its_error():
     X, Y = species(3, 5)
     Y[1, 4], Y[3] = -2, 0
