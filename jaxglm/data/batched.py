@@ -9,7 +9,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxglm.core.observations import Observations
 from jaxglm.data import arrays
 from jaxglm.data.layout import is_accelerator
-from jaxglm.data.source import AXIS
+from jaxglm.data.source import AXIS, own_settings
 from jaxglm.data.stack import Designs, Stack
 from jaxglm.errors import InputError
 from jaxglm.families import Family
@@ -39,7 +39,7 @@ def stacked(X: Any, family: Family, **vectors: Any) -> tuple[Observations, int]:
                 )
     _check_shared(X, family, vectors, shared)
     exposure = vectors.pop("exposure")
-    with jax.enable_x64(True):
+    with own_settings():
         vectors["offset"] = arrays.total_offset(
             vectors["offset"], exposure, family, shared["exposure"] is not None
         )
@@ -114,7 +114,7 @@ def _as_numbers(values: Any, name: str, ndim: int) -> Any:
         if len(devices) > 1 or is_accelerator(devices[0]):
             mesh = Mesh(np.array(devices), (AXIS,))
             spec = PartitionSpec() if len(values) % len(devices) else PartitionSpec(AXIS)
-            with jax.enable_x64(True):
+            with own_settings():
                 return jax.device_put(values, NamedSharding(mesh, spec))
     return arrays.as_numbers(values, name)
 

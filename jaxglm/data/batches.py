@@ -57,8 +57,8 @@ def each(source: Any, function: Callable[[Any], Any]) -> Iterator[Any]:
             "lambda: batches."
         )
     batches = source()
-    single = isinstance(batches, Mapping) or hasattr(batches, "columns")
-    if single or not isinstance(batches, Iterable):
+    table = hasattr(batches, "columns") and not isinstance(batches, Iterator)
+    if table or isinstance(batches, Mapping) or not isinstance(batches, Iterable):
         raise InputError(
             f"source must return an iterator of batches, but returned a {type(batches).__name__}. "
             "Put a single batch in a list."

@@ -18,7 +18,7 @@ from jaxglm.data.hosts import Hosts, gather
 from jaxglm.data.layout import is_accelerator
 from jaxglm.data.placed import Placed
 from jaxglm.data.rows import Rows
-from jaxglm.data.source import AXIS
+from jaxglm.data.source import AXIS, own_settings
 from jaxglm.errors import InputError
 from jaxglm.families import Family
 from jaxglm.families.options import is_traced
@@ -141,7 +141,7 @@ class Site(NamedTuple):
             else arrays.as_column(v, name, len(X))
             for name, v in vectors.items()
         }
-        with jax.enable_x64(True):
+        with own_settings():
             given["offset"] = arrays.total_offset(
                 given["offset"], given.pop("exposure"), family, False
             )

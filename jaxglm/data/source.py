@@ -117,8 +117,7 @@ class Source:
 
     @contextlib.contextmanager
     def computing(self) -> Iterator[None]:
-        """Set JAX's precision and device, and put aside any mesh. These belong to the thread."""
-        with jax.enable_x64(True), jax.default_device(self.device), jax.set_mesh(None):
+        with own_settings(), jax.default_device(self.device):
             yield
 
     def sum(self, function: Callable[[Any], T], tasks: Sequence[Any]) -> T:
@@ -137,6 +136,13 @@ class Source:
             return add([lane(shares[0]), *others])
         finally:
             ended.set()  # Or else after Ctrl-C the other lanes would go on to the end of the pass.
+
+
+@contextlib.contextmanager
+def own_settings() -> Iterator[None]:
+    """Set JAX's precision, and put aside the caller's mesh. These belong to the thread."""
+    with jax.enable_x64(True), jax.set_mesh(None):
+        yield
 
 
 def without_design(rows: Source) -> Any:

@@ -13,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxglm.core.sweep import ColumnMajor, Common, RowMajor, Slab, Window, sweeping
 from jaxglm.data.layout import Layout, aligned, is_accelerator, round_up
 from jaxglm.data.site import Site
-from jaxglm.data.source import AXIS, Source, fetch
+from jaxglm.data.source import AXIS, Source, fetch, own_settings
 from jaxglm.programs import recent_pair
 
 T = TypeVar("T")
@@ -194,7 +194,7 @@ def _take(array: Any, models: Any) -> Any:
 
 
 def _pick(array: Any, models: Any) -> Any:
-    with jax.enable_x64(True):
+    with own_settings():
         return array[models]
 
 

@@ -134,7 +134,7 @@ def _move_most(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Maximize sum(t) subject to faces c >= t and 0 <= t <= 1. A row that can move gets t = 1."""
     count, width = faces.shape
     guess = np.linalg.lstsq(faces, np.ones(count), rcond=1e-6)[0]
-    if (moves := faces @ guess > 1e-3).all():  # This is usual, and fifty times as fast.
+    if (moves := faces @ guess > 1e-3).all():  # This is usual, and far quicker.
         return guess, moves
     result = scipy.optimize.linprog(
         np.r_[np.zeros(width), -np.ones(count)],

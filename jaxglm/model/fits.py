@@ -123,13 +123,9 @@ class Fits:
 
     def labelled(self, label: Any) -> Fit:
         """Return the `Fit` of a group or a response."""
-        position = (
-            None if isinstance(label, slice | list | np.ndarray) else self.labels.get_loc(label)
-        )
-        if not isinstance(position, Integral):
-            raise InputError(
-                f"{label!r} is not the label of exactly one model. Take one at a time."
-            )
+        several = isinstance(label, slice | list | np.ndarray)
+        if several or not isinstance(position := self.labels.get_loc(label), Integral):
+            raise InputError(f"{label!r} is not the label of exactly one model.")
         return self[position]
 
     def describe_status(self) -> str:

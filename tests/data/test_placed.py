@@ -62,6 +62,18 @@ def test_factors_stay_codes_on_a_mesh(mesh):
     assert_allclose(got.coef, expected.coef, atol=1e-9 * expected.se.min())
 
 
+@pytest.mark.slow
+def test_sharded_models_are_fitted_under_the_caller_s_mesh(mesh):
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(8, 60, 3)), rng.poisson(3, (8, 60)), rng.uniform(1, 2, (8, 60))
+    expected = jg.fit_many(*data[:2], "poisson", exposure=data[2])
+    with jax.set_mesh(mesh):
+        X, Y, exposure = (shard(values, mesh) for values in data)
+        got = jg.fit_many(X, Y, "poisson", exposure=exposure)
+        assert_allclose(got.coef, expected.coef, atol=1e-11)
+        assert_allclose(got[3].cov("HC0"), expected[3].cov("HC0"), rtol=1e-8)
+
+
 def test_models_are_spread_over_a_mesh(mesh):
     X, Y = counts()[0], np.random.default_rng(0).poisson(3, (700, 60))
     expected = jg.fit_many(X, Y, "poisson")

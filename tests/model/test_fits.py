@@ -107,6 +107,8 @@ def test_one_warning_gives_the_counts_and_a_bad_model_keeps_its_error():
     assert len(caught) == 1
     with pytest.raises(jg.InputError, match="-2 in row 4"):
         fits[1]
+    with pytest.raises(jg.InputError, match="exactly one model"):
+        fits[2:4]
     with pytest.warns(jg.SeparationWarning):
         jg.fit_many(X, Y[2:], "poisson")
     assert np.isnan(quietly(jg.fit_many, X, -Y[:1] - 1, "poisson").table().coef).all()
