@@ -38,13 +38,14 @@ class Many:
 
 @dataclass(frozen=True)
 class Groups:
-    """A table in which groups of 30 to 1,000 rows are mixed together."""
+    """A table in which groups of 30 to 1,000 rows are mixed together. `level` is the log mean."""
 
     models: int
+    level: float = 1.0
     formula = "y ~ x + z + kind"
 
     def __str__(self) -> str:
-        return f"{self.models:,} unequal groups, {self.formula}"
+        return f"{self.models:,} unequal groups, {self.formula}, mean {np.exp(self.level):.1g}"
 
     def generate(self) -> tuple[Any, None]:
         import pandas as pd
@@ -53,7 +54,7 @@ class Groups:
         sizes = np.exp(rng.uniform(np.log(30), np.log(1000), self.models)).astype(int)
         group = rng.permutation(np.repeat(np.arange(self.models), sizes))
         x, z, kind = *rng.standard_normal((2, len(group))), rng.integers(3, size=len(group))
-        level, slope = rng.normal([[1], [0]], 0.4, (2, self.models))[:, group]
+        level, slope = rng.normal([[self.level], [0]], 0.4, (2, self.models))[:, group]
         y = rng.poisson(np.exp(level + slope * x + 0.2 * z - 0.2 * kind))
         kind = pd.Categorical.from_codes(kind, [*"abc"])
         return pd.DataFrame({"group": group, "x": x, "z": z, "kind": kind, "y": y}), None

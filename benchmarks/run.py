@@ -179,6 +179,7 @@ def many() -> None:
         batches.Many("poisson", 10_240, 500, 8),
         batches.Many("unknown_theta", 20_000, 12, 2),
         batches.Many("unknown_theta", 20_000, 500, 8),
+        batches.Groups(2000, level=-2.3),  # So sparse that many are separated.
         batches.Groups(2000),
     ):
         ours, family = measure(batches.jaxglm, problem), getattr(problem, "family", "poisson")
