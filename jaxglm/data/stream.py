@@ -42,11 +42,11 @@ class Stream(Dataset):
         self._constants: Any = None
         rng, rate, kept = np.random.default_rng(0), 1.0, list[Batch]()
         for batch in _cut(read()):
-            piece = self._piece(batch, 0)
             self._hashes.append(_hash(batch))
-            self.count += piece.count
-            if not piece.coding:
-                self._constants = merged([self._constants, piece.constants()], common_values)
+            self.count += len(batch[1])
+            if not isinstance(batch[0].X, CodedMatrix):
+                constants = self._piece(batch, 0).constants()
+                self._constants = merged([self._constants, constants], common_values)
             kept.append(_thinned(batch, rate, rng))
             most = max(min(_SAMPLE_VALUES // _width(batch), 2**17), 2**14)
             while sum(len(numbers) for _, numbers in kept) > most:
