@@ -65,8 +65,8 @@ def maximize(rows: Dataset, family: Family, options: Options, progress: bool | N
         options = options._replace(start=math.nan)  # A bad start must not cost the answer.
         solution = _solve(rows, family, options, progress)
     if options.wary and solution.feasible and not solution.succeeded:
-        spent, known = solution.n_iter, family.given(1.0) if family.unknown else family
-        for proven in separations(rows, known, solution.coef, options.excluded):
+        spent = solution.n_iter
+        for proven in separations(rows, family, solution.coef, options.excluded):
             separation, rows = proven
             solution = _solve(rows, family, options, progress)
             if solution.succeeded:

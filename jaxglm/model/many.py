@@ -90,8 +90,7 @@ class _Job(NamedTuple):
         """Prove separation once for the models in which the same rows of one X seem to diverge."""
         data, family = self.stack.vectors(), self.family
         signs, used = signs_of(data, family), arrays.used_rows(data)
-        known = family.given(1.0) if family.unknown else family
-        hints = near_limits(self.stack, known, coef)(self.stack)
+        hints = near_limits(self.stack, family, coef)(self.stack)
         shared, alike = self.stack.arrays.X.shape[0] == 1, dict[Any, list[int]]()
         for position, pattern in enumerate(np.where(used, hints, np.int8(2))):
             alike.setdefault(pattern.tobytes() if shared else position, []).append(position)

@@ -74,7 +74,7 @@ def suspects(rows: Dataset, family: Family) -> Dataset | None:
 
 def near_limits(rows: Source, family: Family, coef: np.ndarray) -> Callable[[Any], np.ndarray]:
     """Return a function that gives a piece's `signs_of`, where the information has faded."""
-    coef = rows.padded(coef)
+    family, coef = family.given(1.0) if family.unknown else family, rows.padded(coef)
     total, count = rows.total(_mean_information, family, coef).T
 
     def signs(piece: Source) -> np.ndarray:
